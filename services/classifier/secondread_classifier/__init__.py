@@ -1,0 +1,1 @@
+"""Splits, learners, calibration, metrics and explanations."""

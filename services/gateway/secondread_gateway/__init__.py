@@ -1,0 +1,1 @@
+"""The public API: jobs, the pipeline and reports."""

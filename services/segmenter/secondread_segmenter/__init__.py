@@ -1,0 +1,1 @@
+"""Tissue, tiles, nuclei, regions, array cores and pictures."""

@@ -1,0 +1,1 @@
+"""Filter banks, codebooks and texton histograms."""

@@ -1,0 +1,1 @@
+"""A second reader for breast histopathology. Research software, not a medical device."""

@@ -1,0 +1,1 @@
+"""The client: parses what users have into messages, and calls the gateway."""
