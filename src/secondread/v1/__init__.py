@@ -1,0 +1,1 @@
+"""Generated stubs of the contracts in `protos/`. Rebuild them with `make protos`."""
