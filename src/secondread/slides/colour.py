@@ -1,0 +1,114 @@
+"""Stored samples to 8-bit sRGB, with white where nothing was scanned."""
+
+import io
+from functools import cached_property
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms
+
+from secondread.arrays import ByteArray
+from secondread.slides.pyramid import Pyramid, Samples
+
+SAMPLE_PIXELS = 4_000_000
+_CHANNELS = {"grey": 1, "rgb": 3, "cmyk": 4}
+_FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
+_BLACK = 8  # Pen ink and the darkest nuclei are lighter than this in some channel.
+_RINGING = 64
+_UNSCANNED_SPAN_PX = 64
+
+
+class ColourConverter:
+    """Converts each tile of one image in the same way."""
+
+    def __init__(self, pyramid: Pyramid) -> None:
+        self._pyramid = pyramid
+
+    def to_srgb(self, tile: Samples) -> ByteArray:
+        """(h, w, 3) from (h, w, samples): transparent and black areas become white."""
+        pixels = self.to_rgb(tile)
+        unscanned = _black_areas(pixels)
+        if self._pyramid.colours == "rgb" and self._profile is not None:
+            pixels = np.array(self._profile.apply(Image.fromarray(pixels)))
+        pixels = np.require(pixels, requirements="CW")
+        if unscanned is not None:
+            pixels = np.maximum(pixels, unscanned[..., None])
+        return pixels
+
+    def to_rgb(self, tile: Samples) -> ByteArray:
+        """(h, w, 3) over white, with black areas kept and no RGB profile applied."""
+        colours, count = self._pyramid.colours, _CHANNELS[self._pyramid.colours]
+        pixels = tile[..., :count]
+        if pixels.dtype != np.uint8:
+            pixels = _to_bytes(pixels, self._full_scale)
+        if colours == "grey":
+            pixels = np.repeat(pixels, 3, axis=2)
+        elif colours == "cmyk":
+            inks = Image.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
+            pixels = np.array(self._profile.apply(inks) if self._profile else inks.convert("RGB"))
+        if tile.shape[2] > count:
+            alpha = _to_bytes(tile[..., count], self._opaque(tile))
+            if alpha.min() < 255:
+                pixels = ~np.asarray(cv2.multiply(~pixels, cv2.merge([alpha] * 3), scale=1 / 255))
+        return np.ascontiguousarray(pixels)
+
+    def _opaque(self, tile: Samples) -> float:
+        return 255 if tile.dtype == np.uint8 else self._full_scale
+
+    @cached_property
+    def _full_scale(self) -> float:
+        """The value of white. Cameras put 10, 12 or 14 bits in 16, and headers seldom say so."""
+        count = _CHANNELS[self._pyramid.colours]
+        tiles = self._pyramid.levels[-1].spread_tiles(SAMPLE_PIXELS)
+        brightest = max(
+            (float(np.nan_to_num(tile[..., :count]).max()) for tile in tiles), default=0
+        )
+        return next((scale for scale in _FULL_SCALES if 0 < brightest <= scale * 1.1), 65535)
+
+    @cached_property
+    def _profile(self) -> ImageCms.ImageCmsTransform | None:
+        """None if there is no profile, it is sRGB in effect, or it is unusable (as viewers do)."""
+        if not self._pyramid.icc_profile:
+            return None
+        mode = self._pyramid.colours.upper()
+        try:
+            source = ImageCms.ImageCmsProfile(io.BytesIO(self._pyramid.icc_profile))
+            transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+        except (OSError, ImageCms.PyCMSError):
+            return None
+        if mode == "RGB":
+            probe = np.mgrid[0:256:51, 0:256:51, 0:256:51].reshape(3, 1, -1).T
+            moved = np.asarray(transform.apply(Image.fromarray(probe.astype(np.uint8)))) - probe
+            if np.abs(moved).max() <= 2:
+                return None
+        return transform
+
+
+def _to_bytes(samples: Samples, full_scale: float) -> ByteArray:
+    scaled = np.empty(samples.shape, np.uint8)
+    rows = max(SAMPLE_PIXELS // samples[0].size, 1)
+    for top in range(0, len(samples), rows):
+        band = np.nan_to_num(samples[top : top + rows]).clip(0, full_scale)
+        scaled[top : top + rows] = np.rint(band * np.float32(255 / full_scale))
+    return scaled
+
+
+def _black_areas(pixels: ByteArray) -> ByteArray | None:
+    """255 where a tile is unscanned black, or None if nowhere. Black specks in nuclei are kept.
+
+    An area counts if it is longer than a nucleus, or fills a corner of the tile and so is the end
+    of a larger one. Its rim, where compression mixed black with glass, goes with it.
+    """
+    black = cv2.inRange(pixels, (0, 0, 0), (_BLACK,) * 3)
+    if not cv2.countNonZero(black):
+        return None
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(black, connectivity=4)
+    unscanned = boxes[:, 2:4].max(axis=1) >= _UNSCANNED_SPAN_PX
+    unscanned[labels[[0, 0, -1, -1], [0, -1, 0, -1]]] = True
+    unscanned[0] = False
+    if not unscanned.any():
+        return None
+    areas = (unscanned * np.uint8(255))[labels]
+    near = cv2.dilate(areas, np.ones((17, 17), np.uint8))
+    areas |= near & cv2.inRange(pixels, (0, 0, 0), (_RINGING,) * 3)
+    return np.asarray(cv2.dilate(areas, np.ones((3, 3), np.uint8)), np.uint8)

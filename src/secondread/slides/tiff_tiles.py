@@ -1,0 +1,141 @@
+"""The tiles and strips of a TIFF page, fetched by byte range and decoded by tifffile."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
+
+from secondread.errors import SecondreadError
+from secondread.slides.pyramid import CUT_SHORT, Level, Samples, SharedFile, Span, damage_reported
+
+Page = TiffPage | TiffFrame
+_BAND_ROWS = 64  # Thin strips are joined, and thick uncompressed ones cut, to about this height.
+
+
+def tiff_level(file: SharedFile, pages: Sequence[Page]) -> Level:
+    """A level from one page, or from a page for each channel."""
+    key = pages[0].keyframe
+    if key.compression not in TIFF.DECOMPRESSORS or key.imagedepth > 1 or key.dtype is None:
+        raise SecondreadError(
+            "The image uses a TIFF compression or layout that cannot be read. "
+            "Export it again with JPEG, JPEG 2000, LZW or Deflate."
+        )
+    segments = _Segments(file, pages)
+    joined = max(_BAND_ROWS // max(segments.height_px, 1), 1)
+
+    def decode(indices: Sequence[int]) -> list[Samples | None]:
+        stacks = [segments.stacked(index, joined) for index in indices]
+        decoded = iter(segments.decode([number for stack in stacks for number in stack]))
+        return [segments.join([next(decoded) for _ in stack]) for stack in stacks]
+
+    height = min(segments.height_px * joined, key.imagelength) if joined > 1 else segments.height_px
+    level = Level(key.imagewidth, key.imagelength, segments.width_px, height, decode)
+    segments.check_complete()
+    return level
+
+
+class _Segments:
+    """The separately stored rectangles of a level, numbered in reading order."""
+
+    def __init__(self, file: SharedFile, pages: Sequence[Page]) -> None:
+        self._file, self._key = file, pages[0].keyframe
+        key = self._key
+        self.width_px = key.tilewidth if key.is_tiled else key.imagewidth
+        self.height_px = key.tilelength if key.is_tiled else key.rowsperstrip
+        separate = key.samplesperpixel if key.planarconfig == PLANARCONFIG.SEPARATE else 1
+        # (planes, segments, 2): offset and length.
+        self._spans = np.concatenate(
+            [
+                np.array([page.dataoffsets, page.databytecounts], np.int64).T.reshape(
+                    separate, -1, 2
+                )
+                for page in pages
+            ]
+        )
+        self._raw = key.is_final and not key.is_tiled
+        if self._raw:
+            self._cut_into_bands(key.nbytes // separate // key.imagelength)
+        self._columns = -(-key.imagewidth // max(self.width_px, 1))
+        self._count = self._columns * -(-key.imagelength // max(self.height_px, 1))
+
+    def _cut_into_bands(self, row_bytes: int) -> None:
+        """Uncompressed rows can be read from anywhere, however few strips they are declared as."""
+        starts = self._spans[:, :1, 0]
+        if starts.max() + row_bytes * self._key.imagelength > self._file.size:
+            raise SecondreadError(CUT_SHORT)
+        tops = np.arange(0, self._key.imagelength, _BAND_ROWS)
+        lengths = np.minimum(self._key.imagelength - tops, _BAND_ROWS) * row_bytes
+        self._spans = np.stack(np.broadcast_arrays(starts + tops * row_bytes, lengths), axis=2)
+        self.height_px = _BAND_ROWS
+
+    def check_complete(self) -> None:
+        if self._spans.shape[1] < self._count or self._spans.sum(axis=2).max() > self._file.size:
+            raise SecondreadError(CUT_SHORT)
+
+    def stacked(self, index: int, count: int) -> range:
+        """The segments, one under another, that make up a tile `count` segments high."""
+        row, column = divmod(index, self._columns)
+        first = row * count * self._columns + column
+        return range(first, min(first + count * self._columns, self._count), self._columns)
+
+    def decode(self, numbers: list[int]) -> list[Samples | None]:
+        planes = len(self._spans)
+        chosen = self._spans[:, numbers].swapaxes(0, 1).reshape(-1, 2).tolist()
+        spans: list[Span] = [(offset, length if offset else 0) for offset, length in chosen]
+        contents = iter(self._file.read_spans(spans))
+        return [
+            self._samples(number, [next(contents) for _ in range(planes)]) for number in numbers
+        ]
+
+    def join(self, parts: list[Samples | None]) -> Samples | None:
+        """Segments one under another. Missing ones are black, which later counts as unscanned."""
+        present = [part for part in parts if part is not None]
+        if len(parts) == 1 or not present:
+            return parts[0]
+        blank = np.zeros((self.height_px, *present[0].shape[1:]), present[0].dtype)
+        with damage_reported("a strip"):
+            return np.concatenate([blank if part is None else part for part in parts])
+
+    def _samples(self, number: int, contents: list[bytes]) -> Samples | None:
+        if not all(contents):
+            return None
+        row, column = divmod(number, self._columns)
+        key = self._key
+        with damage_reported(f"the tile at x {column * self.width_px}, y {row * self.height_px}"):
+            planes = [self._plane(number, content) for content in contents]
+            samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
+            if (
+                key.photometric == PHOTOMETRIC.PALETTE
+                and key.colormap is not None
+                and len(planes) == 1
+            ):
+                table = key.colormap.T >> (8 if key.colormap.max() > 255 else 0)
+                return np.take(table.astype(np.uint8), samples[..., 0], axis=0)
+            return _as_light(samples, key)
+
+    def _plane(self, number: int, content: bytes) -> Samples:
+        key = self._key
+        if self._raw:
+            assert key.dtype is not None
+            flat = np.frombuffer(content, key.dtype.newbyteorder(key.parent.byteorder))
+            return flat.reshape(-1, key.imagewidth, key.shaped[-1]).astype(key.dtype)
+        decoded = key.decode(content, number, jpegtables=key.jpegtables, jpegheader=key.jpegheader)
+        assert decoded[0] is not None
+        return np.asarray(decoded[0][0])
+
+
+def _as_light(samples: Samples, key: TiffPage) -> Samples:
+    """Undo the ways in which TIFF stores something other than brightness and then alpha."""
+    if key.bitspersample < 8:
+        samples = samples.astype(np.uint8) * np.uint8(255 // (2**key.bitspersample - 1))
+    if key.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
+        return ~samples[..., :1]
+    if key.photometric == PHOTOMETRIC.YCBCR and key.compression not in TIFF.IMAGE_COMPRESSIONS:
+        stored = Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes())
+        return np.asarray(stored.convert("RGB"))
+    if key.extrasamples[:1] == (EXTRASAMPLE.UNSPECIFIED,):
+        return samples[
+            ..., : 3 if key.samplesperpixel >= 3 and key.photometric < 3 else -len(key.extrasamples)
+        ]
+    return samples
