@@ -1,0 +1,1 @@
+"""Finding nuclei: three segmenters, and the tile grid that they share."""

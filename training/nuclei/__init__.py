@@ -1,0 +1,4 @@
+"""Training the nucleus network: `python -m training.nuclei`. See docs/model-card-nuclei.md."""
+
+HELD_OUT_PATIENTS = ("02", "05")
+"""TNBC patients that nothing is trained or tuned on."""
