@@ -1,0 +1,27 @@
+"""Writing files so that a full disk or a kill never leaves half of one under its name."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def written_whole(
+    path: Path, publish: Callable[[Path, Path], object] = os.replace
+) -> Iterator[BinaryIO]:
+    """A file that is given the name `path`, by `publish`, once it is all on the disk."""
+    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        publish(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What the five servers share: stage caching, errors, credentials, metrics and logs."""

@@ -1,0 +1,103 @@
+"""What a service's entry point is given, and what it gives back."""
+
+import importlib
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from threadpoolctl import threadpool_limits
+
+from secondread.serving.workspace import Workspace
+from secondread.store import Store
+
+WORKERS = ("segmenter", "featurizer", "texton", "classifier")
+SERVICES = ("gateway", *WORKERS)
+LANE_HEADER, JOB_HEADER = "secondread-lane", "secondread-job"
+LANES = ("analysis", "research")
+"""Each lane has its own job slots and worker threads, so training never holds up a case."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How a gateway runs jobs and keeps data. A retention of None is for ever."""
+
+    embedded: bool = False
+    parallel_calls: int = 16
+    analysis_slots: int = 4
+    research_slots: int = 1
+    max_queued: int = 1000
+    lease_s: float = 30
+    keep_caches_days: float | None = 30
+    keep_uploads_days: float | None = None
+    keep_results_days: float | None = None
+    keep_audit_days: float | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a service runs. `channels` gives each worker's current channel, for the gateway."""
+
+    store: Store
+    workspace: Workspace
+    threads: int
+    policy: Policy = field(default_factory=Policy)
+    channels: Mapping[str, Callable[[], grpc.Channel]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Call:
+    """Who is calling, and whether they still are."""
+
+    caller: str
+    lane: str
+    active: Callable[[], bool]
+
+
+Handler = Callable[[Any, Call], Any]
+
+
+@dataclass(frozen=True)
+class Service:
+    """A handler for each method. `roles` names the role that each needs of a caller's token."""
+
+    descriptor: ServiceDescriptor
+    handlers: Mapping[str, Handler]
+    roles: Mapping[str, str] = field(default_factory=dict)
+    start: Callable[[], None] = lambda: None
+    stop: Callable[[], None] = lambda: None
+
+
+_importing = threading.Lock()
+
+
+def worker(descriptor: ServiceDescriptor, site: Site, package: str, **stages: str) -> Service:
+    """A service whose methods are "module:function" in `package`, imported when first called.
+
+    Each lane runs `site.threads` calls at a time, each on one thread.
+    """
+    slots = {lane: threading.Semaphore(site.threads) for lane in LANES}
+    limits = []
+
+    @cache
+    def load(stage: str) -> Callable[[Any, Workspace], Any]:
+        module, function = stage.split(":")
+        with _importing:
+            loaded = importlib.import_module(f"{package}.{module}")
+            limits.append(threadpool_limits(1))
+        return getattr(loaded, function)  # type: ignore[no-any-return]
+
+    def handle(stage: str, request: Any, call: Call) -> Any:
+        with slots[call.lane]:
+            return load(stage)(request, site.workspace) if call.active() else None
+
+    def stop() -> None:
+        for limit in reversed(limits):
+            limit.restore_original_limits()
+        site.workspace.close_slides()
+
+    handlers = {name: partial(handle, stage) for name, stage in stages.items()}
+    return Service(descriptor, handlers, stop=stop)

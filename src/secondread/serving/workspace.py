@@ -1,0 +1,136 @@
+"""What a handler works with: slides, the store, and stage outputs that are computed once."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from google.protobuf.message import Message
+
+from secondread import __version__
+from secondread.store import Store, sources
+from secondread.store.guarded import GuardedStore
+from secondread.store.records import load, slide_key
+from secondread.v1.work_pb2 import SlideRef
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from secondread.slides import Slide
+    from secondread.store.parts import Part
+
+Reply = TypeVar("Reply", bound=Message)
+SHARED_CACHE = "cache/"
+_OPEN_SLIDES = 4
+
+
+@dataclass
+class _OpenSlide:
+    slide: "Slide"
+    users: int = 0
+
+
+class Workspace:
+    """One for each process. `ray_address` is empty, "local" or a cluster's address."""
+
+    def __init__(
+        self, store: Store, buckets: Mapping[str, Store] | None = None, ray_address: str = ""
+    ) -> None:
+        self.store: Store = GuardedStore(store)
+        self.buckets = buckets or {}
+        self.ray_address = ray_address
+        self._slides: OrderedDict[tuple[bytes, float], _OpenSlide] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def slide(self, ref: SlideRef) -> Iterator["Slide"]:
+        """The open slide, shared between calls: `with workspace.slide(ref) as slide`."""
+        from secondread.slides import open_slide
+
+        record = sources.registered(self.store, ref.sha256)
+        openers = sources.openers(record, self.store, self.buckets)
+        name = b"".join(file.SerializeToString() for file in record.files), ref.mpp
+        with self._lock:
+            if name not in self._slides:
+                self._slides[name] = _OpenSlide(open_slide(openers, ref.mpp or None))
+            self._slides.move_to_end(name)
+            held = self._slides[name]
+            held.users += 1
+        try:
+            yield held.slide
+        finally:
+            with self._lock:
+                held.users -= 1
+            self.close_slides(keep=_OPEN_SLIDES)
+
+    def close_slides(self, keep: int = 0) -> None:
+        """Close those not in use, but for the `keep` most recent."""
+        with self._lock:
+            for name in list(self._slides)[: max(len(self._slides) - keep, 0)]:
+                if not self._slides[name].users:
+                    self._slides.pop(name).slide.close()
+
+    def key(
+        self, stage: str, *inputs: Message | bytes | str | float, slide: SlideRef | None = None
+    ) -> str:
+        """The key of a stage's output. Give its algorithm's version and everything it reads.
+
+        What comes from one slide must name it, so that it is deleted with the slide.
+        """
+        digest = hashlib.sha256(__version__.encode())
+        for item in (slide or b"", *inputs):
+            if isinstance(item, Message):
+                data = item.SerializeToString(deterministic=True)
+            else:
+                data = item if isinstance(item, bytes) else repr(item).encode()
+            digest.update(len(data).to_bytes(8) + data)
+        name = f"{SHARED_CACHE}{stage}/{digest.hexdigest()}"
+        return slide_key(slide.sha256, name) if slide else name
+
+    def reply(self, key: str, kind: type[Reply], compute: Callable[[], Reply]) -> Reply:
+        """The message stored at `key`, or else computed and stored. Failures are not stored.
+
+        It is computed again if an object that it names has been pruned.
+        """
+        stored = load(self.store, key, kind)
+        if stored is not None and all(map(self.store.exists, _keys_in(stored))):
+            return stored
+        message = compute()
+        self.store.put(key, message.SerializeToString(deterministic=True))
+        return message
+
+    def put_table(self, key: str, table: "pa.Table") -> str:
+        from secondread.store.tables import encode_table
+
+        self.store.put(key, encode_table(table))
+        return key
+
+    def table(self, key: str, columns: Sequence[str] | None = None) -> "pa.Table":
+        from secondread.store.tables import decode_table
+
+        return decode_table(self.store.get(key), columns)
+
+    def put_fitted(self, data: bytes) -> str:
+        """Store an encoded part under its hash, so that a key made from its key covers it."""
+        key = f"{SHARED_CACHE}fitted/{hashlib.sha256(data).hexdigest()}"
+        if not self.store.exists(key):
+            self.store.put(key, data)
+        return key
+
+    def put_part(self, part: "Part") -> str:
+        return self.put_fitted(part.encode())
+
+    def part(self, key: str, what: str = "model") -> "Part":
+        """The part at `key`. Keys are hashes, so what is built from it may be kept by key."""
+        from secondread.store.parts import Part
+
+        return Part.decode(self.store.get(key), what)
+
+
+def _keys_in(message: Message) -> Iterator[str]:
+    for _, value in message.ListFields():
+        if isinstance(value, str) and value.startswith(("slides/", SHARED_CACHE)):
+            yield value

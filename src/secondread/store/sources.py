@@ -1,0 +1,92 @@
+"""Registered slides: where their files are, and opening them."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from secondread.errors import Code, SecondreadError
+from secondread.store.base import CHUNK_BYTES, Store
+from secondread.store.folder import FolderStore
+from secondread.store.ranges import ranged_file
+from secondread.store.records import load, slide_key, update
+from secondread.v1.records_pb2 import SlideFile, SlideRecord
+
+
+def content_hash(paths: Sequence[Path]) -> str:
+    """A slide's id: the SHA-256 of its files end to end."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                digest.update(chunk)
+    return digest.hexdigest()
+
+
+def record_files(store: Store, sha256: str, files: Sequence[SlideFile]) -> None:
+    """Say where a slide's files are, once their hash is known."""
+
+    def change(record: SlideRecord) -> bool:
+        if record.removing:
+            raise SecondreadError("This slide is being deleted. Try again shortly.", Code.BUSY)
+        record.CopyFrom(SlideRecord(files=files))
+        record.use_time.GetCurrentTime()
+        return True
+
+    update(store, slide_key(sha256), SlideRecord, change)
+
+
+def link_files(store: FolderStore, paths: Sequence[Path]) -> str:
+    """Register local files without copying them, and give the slide's hash."""
+    sha256 = content_hash(paths)
+    files = []
+    for index, path in enumerate(paths):
+        key = slide_key(sha256, f"source/link-{index}")
+        store.link(key, path)
+        if entry := store.stat(key):
+            files.append(SlideFile(key=key, size=entry.size, version=entry.version))
+    record_files(store, sha256, files)
+    return sha256
+
+
+def registered(store: Store, sha256: str) -> SlideRecord:
+    record = load(store, slide_key(sha256), SlideRecord)
+    if record is None or not record.files:
+        raise unknown_slide()
+    return record
+
+
+def unknown_slide() -> SecondreadError:
+    return SecondreadError(
+        "The slide is not here: it was never sent, or it has been removed. Upload it again.",
+        Code.NOT_READY,
+    )
+
+
+def openers(
+    record: SlideRecord, store: Store, buckets: Mapping[str, Store]
+) -> list[Callable[[], BinaryIO]]:
+    """A way to open each file, after checking that it is still what was hashed."""
+    found: list[Callable[[], BinaryIO]] = []
+    for file in record.files:
+        home = buckets.get(file.bucket) if file.bucket else store
+        entry = home.stat(file.key) if home else None
+        if home is None or entry is None or (file.version and entry.version != file.version):
+            raise SecondreadError(
+                "The slide's file has changed or moved since it was registered. Submit it again.",
+                Code.NOT_READY,
+            )
+        whole = file.size == entry.size
+        found.append(partial(home.open, file.key) if whole else partial(_slice, home, file))
+    return found
+
+
+def _slice(store: Store, file: SlideFile) -> BinaryIO:
+    outer = store.open(file.key)
+
+    def fetch(offset: int, most: int) -> bytes:
+        outer.seek(file.offset + offset)
+        return outer.read(most)
+
+    return ranged_file(fetch, file.size, outer.close)
