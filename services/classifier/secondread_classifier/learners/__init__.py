@@ -1,0 +1,1 @@
+"""The learners, as scikit-learn estimators on `Bags`. Only training imports this package."""

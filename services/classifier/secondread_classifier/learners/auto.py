@@ -1,0 +1,133 @@
+"""The default method: ridge logistic regression on nuclear features and textons.
+
+A lesion may fill its slide or be one region among hundreds, and texture may or may not help. Four
+fixed candidates cover those cases, and held-out patients choose among them. A small cohort cannot
+tell close candidates apart, so the first stands unless another is clearly better.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from secondread.arrays import FloatArray, IntArray
+from secondread_classifier.bags import bag_weights, moments
+from secondread_classifier.learners.base import (
+    FittedStep,
+    Lesson,
+    Search,
+    StepLearner,
+    cross_fit,
+)
+from secondread_classifier.learners.calibration import platt
+from secondread_classifier.learners.witnesses import find_witnesses
+from secondread_classifier.linear import Linear, Pooling, Scaling
+
+MAX_REGIONS = 6000  # sampled for one fit
+KNEE = 3.0  # standard deviations
+FOCAL_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`freedom` is the prior's standard deviation of the log odds. `texture` is the textons'
+    prior variance, all together, relative to the nuclear features'. Textons depend on the
+    scanner and the stain, so they start with the smaller say.
+    """
+
+    name: str
+    freedom: float
+    texture: float
+    focal: bool = False
+
+
+CANDIDATES = (
+    Candidate("diffuse", freedom=2.0, texture=0.15),
+    Candidate("diffuse, flexible", freedom=6.0, texture=0.15),
+    Candidate("diffuse, more texture", freedom=6.0, texture=1.0),
+    Candidate("focal", freedom=6.0, texture=0.15, focal=True),
+)
+
+
+def _standardise(lesson: Lesson, weights: FloatArray) -> Scaling:
+    centre, scale = moments(lesson.bags.values, weights)
+    scale = np.where(scale > 1e-9 * (1 + np.abs(centre)), scale, 1.0)
+    if lesson.bags.histograms.shape[1]:
+        root, spread = moments(np.sqrt(lesson.bags.histograms), weights)
+        # A rare texton must not be magnified to the size of a common one.
+        centre = np.append(centre, root)
+        scale = np.append(scale, np.maximum(spread, max(float(spread.mean()), 1e-6)))
+    return Scaling(centre, scale, KNEE)
+
+
+def _ridge(
+    scaled: FloatArray, labels: IntArray, weights: FloatArray, prior: FloatArray, bags: int
+) -> tuple[FloatArray, float]:
+    """The most probable weights and bias, with the evidence counted in bags, not regions."""
+    used = weights > 0
+    sides = np.bincount(labels, weights)
+    fitted = LogisticRegression(C=1.0, max_iter=1000).fit(
+        scaled[used] * prior, labels[used], sample_weight=(weights / sides[labels])[used] * bags / 2
+    )
+    return fitted.coef_[0] * prior, float(fitted.intercept_[0])
+
+
+def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
+    """One candidate's model of two classes."""
+    bags, labels = lesson.bags, lesson.labels[lesson.bags.owners]
+    per_bag = bag_weights(lesson.labels, lesson.patients)
+    scaling = _standardise(lesson, per_bag[bags.owners] * bags.shares)
+    scaled = scaling(bags)
+    features, textons = bags.values.shape[1], bags.histograms.shape[1]
+    variances = [1 / max(features, 1), candidate.texture / max(textons, 1)]
+    prior = candidate.freedom * np.sqrt(np.repeat(variances, [features, textons]))
+
+    sampled, rows = np.zeros(len(scaled)), bags.sample(MAX_REGIONS, seed)
+    sampled[rows] = bags.weights[rows]
+    weights = sampled * (per_bag / bags.sum(sampled))[bags.owners]
+    mild = weights * (labels == 0)
+    if candidate.focal:
+        # A positive bag is its one most telling region. The regions that mislead most in the
+        # negative bags gain weight each round, so rare benign look-alikes are learnt too.
+        tops, hard = find_witnesses(scaled[:, :features], lesson, seed), mild.copy()
+        for _ in range(FOCAL_ROUNDS):
+            weights = hard.copy()
+            weights[tops] += per_bag * lesson.labels
+            w, bias = _ridge(scaled, labels, weights, prior, len(bags))
+            tops = bags.argmax(scaled @ w)
+            hard[tops] += per_bag * (1 - lesson.labels) / 2
+    else:
+        w, bias = _ridge(scaled, labels, weights, prior, len(bags))
+    spread = max(float(moments(scaled @ w, mild)[1]), 0.05)
+    temperature = spread / 2 if candidate.focal else spread
+    return Linear(scaling, w, bias, mild @ scaled / mild.sum(), Pooling.SOFT, temperature)
+
+
+def _patient_losses(scores: FloatArray, lesson: Lesson) -> FloatArray:
+    """Each patient's part of the calibrated log loss."""
+    weights = bag_weights(lesson.labels, lesson.patients)
+    slope, offset = platt(scores, lesson.labels, lesson.patients, weights)
+    losses = np.logaddexp(0, (1 - 2 * lesson.labels) * (slope * scores + offset))
+    return np.bincount(np.unique(lesson.patients, return_inverse=True)[1], weights * losses)
+
+
+class Auto(StepLearner):
+    """A later candidate takes over only if it gains more than a standard error over patients."""
+
+    def _fit_step(self, lesson: Lesson) -> FittedStep:
+        several = lesson.bags.sizes[lesson.labels == 1].max() > 1
+        candidates = [candidate for candidate in CANDIDATES if several or not candidate.focal]
+        fits = [partial(fit_candidate, candidate, self.seed) for candidate in candidates]
+        held_out = [cross_fit(fit, lesson, self.seed) for fit in fits]
+        held = np.isfinite(held_out[0].pooled)
+        best, searches = 0, []
+        if len(np.unique(lesson.labels[held])) == 2:
+            losses = [_patient_losses(scores.pooled[held], lesson[held]) for scores in held_out]
+            for index, loss in enumerate(losses):
+                gain = losses[best] - loss
+                if gain.sum() > max(gain.std() * np.sqrt(len(gain)), 0.01):
+                    best = index
+            names, totals = [c.name for c in candidates], [float(loss.sum()) for loss in losses]
+            searches = [Search("candidate", "log_loss", names, totals, names[best])]
+        return FittedStep(fits[best](lesson), held_out[best], searches)
