@@ -1,6 +1,8 @@
 """What a service's entry point is given, and what it gives back."""
 
 import importlib
+import os
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ import grpc
 from google.protobuf.descriptor import ServiceDescriptor
 from threadpoolctl import threadpool_limits
 
+from secondread.errors import Code, SecondreadError
 from secondread.serving.workspace import Workspace
 from secondread.store import Store
 
@@ -71,6 +74,10 @@ class Service:
     stop: Callable[[], None] = lambda: None
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 _importing = threading.Lock()
 
 
@@ -92,7 +99,9 @@ def worker(descriptor: ServiceDescriptor, site: Site, package: str, **stages: st
 
     def handle(stage: str, request: Any, call: Call) -> Any:
         with slots[call.lane]:
-            return load(stage)(request, site.workspace) if call.active() else None
+            if not call.active():
+                raise SecondreadError("The caller has gone.", Code.CANCELLED)
+            return load(stage)(request, site.workspace)
 
     def stop() -> None:
         for limit in reversed(limits):

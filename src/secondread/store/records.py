@@ -1,4 +1,4 @@
-"""Protobuf records that change by compare-and-swap, and the keys of those that own other objects."""
+"""Protobuf records that change by compare-and-swap, and the keys of slides and jobs."""
 
 from collections.abc import Callable
 from typing import TypeVar
