@@ -13,10 +13,10 @@ MAX_TIFF_PAGES = 2_000
 TILE_CACHE_BYTES = 384 * 2**20  # Decoded tiles, for all the slides that a process has open.
 
 # Annotations
-MAX_ANNOTATION_BYTES = 64 * 2**20
+MAX_ANNOTATION_BYTES = 32 * 2**20
 MAX_REGIONS = 10_000
-MAX_VERTICES = 1_000_000  # In one file.
-MAX_SELF_CROSSINGS = 10_000  # In one file.
+MAX_VERTICES = 500_000  # In one file.
+MAX_SELF_CROSSINGS = 20_000  # In one file.
 MAX_NESTING = 32
 MAX_COORDINATE_PX = 10_000_000
 

@@ -1,0 +1,43 @@
+"""The small files that users hand over: cohorts, maps and annotations."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+
+from secondread.errors import Code, SecondreadError
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put a file's name, or a line's, in front of any refusal."""
+    try:
+        yield
+    except SecondreadError as error:
+        raise error.about(source) from None
+
+
+def read_bytes(path: Path, limit_bytes: int, remedy: str) -> bytes:
+    """`remedy` says what to do about a file that is over the limit."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit_bytes + 1)
+    except FileNotFoundError:
+        raise SecondreadError("There is no such file. Check the path.", Code.NOT_FOUND) from None
+    except OSError as error:
+        raise SecondreadError(f"The file cannot be opened: {error.strerror}.") from None
+    if len(content) > limit_bytes:
+        raise SecondreadError(
+            f"The file is over the limit of {limit_bytes >> 20} MiB. {remedy}", Code.TOO_LARGE
+        )
+    return content
+
+
+def decode_text(content: bytes) -> str:
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
+    if match is None or "\0" in str(match):
+        raise SecondreadError("The file is not text that can be read. Save it as UTF-8.")
+    return str(match)
