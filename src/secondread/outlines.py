@@ -170,9 +170,13 @@ def _cut_masks(labels: IntArray, ids: IntArray, boxes: IntArray, offsets: IntArr
 
 
 @kernel(inline="always")
-def _spline(distance: float) -> float:
-    """The cubic B-spline: the narrowest whose half level rounds the corners of a pixel."""
-    return (max(2 - abs(distance), 0.0) ** 3 - 4 * max(1 - abs(distance), 0.0) ** 3) / 6
+def _spline(t: float) -> tuple[float, float, float, float]:
+    """Cubic B-spline weights of four pixels, for a point `t` past the second.
+
+    It is the narrowest spline whose half level rounds the corners of a pixel.
+    """
+    s = 1 - t
+    return s * s * s / 6, 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2), t * t * t / 6
 
 
 @kernel()
@@ -201,12 +205,15 @@ def _paint(
                     labels[y, x] = ids[i]
 
 
-@kernel()
+@kernel(inline="always")
 def _smoothed(mask: ByteArray, u: float, v: float) -> float:
+    left, top = int(np.floor(u)) - 1, int(np.floor(v)) - 1
+    across, down = _spline(u - left - 1), _spline(v - top - 1)
     total = 0.0
-    for row in range(max(int(v) - 1, 0), min(int(v) + 3, mask.shape[0])):
-        for column in range(max(int(u) - 1, 0), min(int(u) + 3, mask.shape[1])):
-            total += mask[row, column] * _spline(column - u) * _spline(row - v)
+    for row in range(4):
+        for column in range(4):
+            if 0 <= top + row < mask.shape[0] and 0 <= left + column < mask.shape[1]:
+                total += mask[top + row, left + column] * across[column] * down[row]
     return total
 
 

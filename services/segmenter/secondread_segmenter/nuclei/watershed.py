@@ -6,22 +6,25 @@ from numpy.typing import NDArray
 
 from secondread.arrays import BoolArray, FloatArray, IntArray, kernel
 
+_MAX_DISTANCE_PX = 20
 _STEPS = 1024
 """Heights, from 0 to 64, are rounded to this many steps a unit, so that they sort in one pass."""
 
 
-def fill_holes(mask: BoolArray, max_area_px: int) -> BoolArray:
-    """`mask` with its small holes filled. Large ones are lumens, and stay."""
+def clean(mask: BoolArray, max_hole_px: int) -> BoolArray:
+    """`mask` with small holes filled and thin spurs removed. Large holes are lumens, and stay."""
     _, gaps, stats, _ = cv2.connectedComponentsWithStats((~mask).view(np.uint8), connectivity=4)
-    filled = stats[:, cv2.CC_STAT_AREA] <= max_area_px
+    filled = stats[:, cv2.CC_STAT_AREA] <= max_hole_px
     filled[0] = True
-    return np.asarray(filled.take(gaps))
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    return cv2.morphologyEx(filled.view(np.uint8).take(gaps), cv2.MORPH_OPEN, cross).view(np.bool_)
 
 
-def distance_map(mask: BoolArray, limit_px: float) -> FloatArray:
-    """Each pixel's distance to the background. The limit keeps it a local measure."""
+def distance_map(mask: BoolArray) -> FloatArray:
+    """Each pixel's smoothed distance to the background, capped so that it is a local measure."""
     distance_px = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return np.asarray(np.minimum(distance_px, limit_px), np.float32)
+    smooth = cv2.GaussianBlur(np.minimum(distance_px, _MAX_DISTANCE_PX), (7, 7), 1.0)
+    return np.asarray(smooth, np.float32)
 
 
 def watershed(
