@@ -8,11 +8,12 @@ import numpy as np
 
 from secondread.arrays import BoolArray, ByteArray, FloatArray
 from secondread.stains import OPTICAL_DENSITY
-from secondread_segmenter.cores.detection import TissueMap, shrink
+from secondread_segmenter.cores.detection import TissueMap, find_remnant, shrink
 
 _PATCH_RADIUS_PX = 32
-_LEAST_TRACE = 0.08
+_LEAST_TRACE = 0.1
 _LEAST_COVER = 0.3
+_LEAST_REMNANT_COVER = 0.5
 _LEAST_SHARPNESS = 0.3
 _FOLD_CONTRAST = 2.0
 
@@ -35,11 +36,20 @@ class _View:
     disc: BoolArray
     radius_px: float
 
+    def band(self, sigma_px: float) -> FloatArray:
+        """The squared detail between one scale and twice that."""
+        fine, coarse = (cv2.GaussianBlur(self.density, (0, 0), k * sigma_px) for k in (1, 2))
+        return np.asarray(np.square(fine - coarse))
+
     @property
     def sharpness(self) -> float:
         """Fine detail over coarse detail, the core's own edge included. Stain cancels out."""
-        fine, middle, coarse = (cv2.GaussianBlur(self.density, (0, 0), s) for s in (0.6, 1.2, 2.4))
-        return float(np.square(fine - middle).sum() / (np.square(middle - coarse).sum() + 1e-9))
+        return float(self.band(0.6).sum() / (self.band(1.2).sum() + 1e-9))
+
+    @property
+    def grain(self) -> float:
+        """The strength of fine detail, in optical density."""
+        return float(np.sqrt(self.band(0.6)[self.disc].mean()))
 
     @property
     def smooth(self) -> FloatArray:
@@ -59,26 +69,51 @@ class _View:
 
 
 class Inspector:
-    """Judges cores against the usual ones, at `centres_px`, of their array."""
+    """Judges cores against the clear ones of their array: `circles_px`, (n, 3) as x, y, radius."""
 
-    def __init__(self, rgb: ByteArray, tissue: TissueMap, centres_px: FloatArray) -> None:
-        self._tissue = tissue
+    def __init__(self, rgb: ByteArray, tissue: TissueMap, circles_px: FloatArray) -> None:
+        self._tissue, self._rest = tissue, tissue.without(circles_px)
+        self._radius_px = float(np.median(circles_px[:, 2]))
         self._scale = min(_PATCH_RADIUS_PX / tissue.radius_px, 1)
         grey = cv2.cvtColor(shrink(rgb, self._scale), cv2.COLOR_RGB2GRAY)
         self._density = cv2.LUT(grey, OPTICAL_DENSITY)
-        sample = centres_px[:: len(centres_px) // 50 + 1]
+        sample = circles_px[:: len(circles_px) // 40 + 1, :2]
         views = [self._view(centre, tissue.radius_px) for centre in sample]
         self._sharpness = np.median([view.sharpness for view in views])
+        self._grain = np.median([view.grain for view in views])
         self._darkest = float(np.median([np.quantile(v.smooth[v.disc], 0.95) for v in views]))
+        self._dirt = np.median([self._rest.cover(at, 3 * tissue.radius_px) for at in sample])
 
-    def status(self, centre_px: FloatArray, radius_px: float, cover: float) -> Status:
-        """The status of a core, the share `cover` of whose disc is tissue."""
+    def status(self, centre_px: FloatArray, radius_px: float) -> Status:
+        """The status of a core that was found or drawn."""
+        cover = self._tissue.cover(centre_px, min(radius_px, self._radius_px))
         if cover < _LEAST_COVER:
-            return Status.MISSING if cover < _LEAST_TRACE else Status.TOO_LITTLE_TISSUE
+            return Status.MISSING if cover < _LEAST_TRACE / 2 else Status.TOO_LITTLE_TISSUE
         view = self._view(centre_px, radius_px)
         if view.sharpness < _LEAST_SHARPNESS * self._sharpness:
             return Status.BLUR
         return Status.FOLD if view.has_fold(1.3 * self._darkest) else Status.OK
+
+    def is_speck(self, centre_px: FloatArray) -> bool:
+        """Whether a spot is small and smooth, like the shadow of dust on the coverslip."""
+        small = self._tissue.cover(centre_px, self._tissue.radius_px) < 0.6
+        return small and self._relative_grain(centre_px) < 0.3
+
+    def remnant(self, expected_px: FloatArray) -> tuple[FloatArray, float, Status]:
+        """The centre, radius and status of whatever lies at a place where no core was found."""
+        centre = find_remnant(self._rest, expected_px)
+        cover = self._rest.cover(centre, self._tissue.radius_px)
+        if cover < _LEAST_TRACE + 4 * self._dirt or self._relative_grain(centre) < 0.15:
+            return expected_px, self._radius_px, Status.MISSING
+        # A small piece may have floated here from another patient's core.
+        if cover < _LEAST_REMNANT_COVER:
+            return centre, self._radius_px, Status.TOO_LITTLE_TISSUE
+        return centre, self._radius_px, self.status(centre, self._radius_px)
+
+    def _relative_grain(self, centre_px: FloatArray) -> float:
+        return float(
+            self._view(centre_px, 0.8 * self._tissue.radius_px).grain / (self._grain + 1e-9)
+        )
 
     def _view(self, centre_px: FloatArray, radius_px: float) -> _View:
         radius = radius_px * self._scale

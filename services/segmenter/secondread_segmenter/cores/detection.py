@@ -51,11 +51,12 @@ class TissueMap:
         return float(patch[np.abs(offsets) <= radius_px].mean())
 
     def without(self, circles_px: FloatArray) -> "TissueMap":
-        """The tissue outside circles, (n, 3) as x, y and radius, and a margin around them."""
-        share = self.share.copy()
+        """What is left outside circles, (n, 3) as x, y and radius, once specks are wiped off."""
+        share = (255 * self.share).astype(np.uint8)
         for x, y, radius in (circles_px * self.scale).tolist():
             cv2.circle(share, (int(x), int(y)), round(1.12 * radius), 0, cv2.FILLED)
-        return TissueMap(share, self.scale, self.radius_px)
+        wiped = cv2.medianBlur(share, int(self.radius_px * self.scale / 3) | 1)
+        return TissueMap(np.asarray(wiped / np.float32(255)), self.scale, self.radius_px)
 
 
 def map_tissue(rgb: ByteArray, radius_px: float | None = None) -> TissueMap:

@@ -5,17 +5,23 @@ vote on a join, so a slow warp never adds up to a wrong row. Pairs are (across, 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from secondread.arrays import BoolArray, FloatArray, IntArray
+
+MOST_MARKERS = 4
+"""So few cores, standing apart, are taken for orientation markers."""
 
 # All in pitches: the distances from one row, or column, to the next.
 _REACH = 4.3
 _MOST_DISPLACEMENT = 0.38
 _MOST_STRETCH = 0.3
-_MOST_GAP_ERROR = 0.1
+_MOST_GAP_ERROR = 0.12
+_MOST_GAP_ERROR_AMONG_AISLES = 0.05
 
 Seam = Callable[[IntArray, IntArray, int], bool]
 
@@ -49,6 +55,16 @@ class Grid:
             end = max(end, along.max())
         return bands
 
+    def in_reading_order(self) -> list[IntArray]:
+        """The blocks, with markers last."""
+        ordered = [
+            block
+            for band in self.bands(axis=1)
+            for stack in replace(self, blocks=band).bands(axis=0)
+            for block in sorted(stack, key=lambda block: self.positions[block, 1].min())
+        ]
+        return sorted(ordered, key=lambda block: len(block) <= MOST_MARKERS)
+
     def closed_up(self) -> "Grid":
         """One block, numbered straight on across the aisles between blocks."""
         indices = self.indices.copy()
@@ -63,8 +79,13 @@ class Grid:
         return Grid(self.basis, self.positions, indices, [np.concatenate(self.blocks)])
 
 
-def fit_grid(centres_px: FloatArray) -> Grid:
-    """The grid of two or more distinct centres, (n, 2). Its axes are those nearest the image's."""
+def fit_grid(centres_px: FloatArray, mapped: bool = False) -> Grid:
+    """The grid of two or more distinct centres, (n, 2). Its axes are those nearest the image's.
+
+    A gap of whole pitches is lost lines, and any other an aisle between blocks. A map can tell an
+    aisle that was taken for a lost line; an array that is not `mapped` and has one clear aisle is
+    searched more keenly for others.
+    """
     basis = _basis(centres_px @ np.array([1, 1j]))
     positions = centres_px @ np.linalg.inv(basis)
     points = positions @ np.array([1, 1j])
@@ -76,7 +97,7 @@ def fit_grid(centres_px: FloatArray) -> Grid:
     drift = positions - indices
     scatter = 1.05 * float(np.median(np.abs(drift[first] - drift[second]))) if len(first) else 0
 
-    def is_aisle(before: IntArray, after: IntArray, axis: int) -> bool:
+    def is_aisle(tolerance: float, before: IntArray, after: IntArray, axis: int) -> bool:
         """Whether two successive lines are not a whole number of pitches apart."""
         apart = np.abs(indices[before, 1 - axis, None] - indices[after, 1 - axis])
         i, j = np.nonzero(apart <= apart.min() + 2)
@@ -85,14 +106,18 @@ def fit_grid(centres_px: FloatArray) -> Grid:
         if indices[after[0], axis] - indices[before[0], axis] == 1:
             return bool(error[axis] > max(_MOST_STRETCH, chance))
         along, sideways = abs(error[axis]), abs(error[1 - axis])
-        return bool(along > max(_MOST_GAP_ERROR, chance) or sideways > max(_MOST_STRETCH, chance))
+        return bool(along > max(tolerance, chance) or sideways > max(2.5 * tolerance, chance))
 
-    crowded = (distances < 1.5).sum(axis=1) > 1
-    blocks = []
-    for patch in np.unique(patches):
-        for block in cut(indices, np.flatnonzero(patches == patch), is_aisle):
-            in_place = _in_place(drift, distances, block) if len(block) > 1 else ~crowded[block]
-            blocks.append(block[in_place])
+    def split(groups: list[IntArray], tolerance: float) -> list[IntArray]:
+        return [b for group in groups for b in cut(indices, group, partial(is_aisle, tolerance))]
+
+    blocks = split(
+        [np.flatnonzero(patches == patch) for patch in np.unique(patches)], _MOST_GAP_ERROR
+    )
+    if not mapped and sum(len(block) > 2 * MOST_MARKERS for block in blocks) > 1:
+        blocks = split(blocks, _MOST_GAP_ERROR_AMONG_AISLES)
+    alone = (distances < 1.5).sum(axis=1) == 1
+    blocks = [b[_in_place(drift, distances, b) if len(b) > 1 else alone[b]] for b in blocks]
     return Grid(basis, positions, indices, [block for block in blocks if len(block)])
 
 
@@ -118,7 +143,7 @@ def cut_at_empty_lines(indices: IntArray, members: IntArray) -> list[IntArray]:
     return list(cut(indices, members, skips))
 
 
-def _basis(points: np.ndarray) -> FloatArray:
+def _basis(points: NDArray[np.complexfloating]) -> FloatArray:
     """(2, 2): the step to the next column, then to the next row. `points` are x + iy."""
     steps = points - points[:, None]
     lengths = np.where(np.eye(len(points), dtype=bool), np.inf, np.abs(steps))
@@ -168,7 +193,9 @@ def _join(positions: FloatArray, pairs: IntArray) -> tuple[IntArray, IntArray]:
         moved = indices + shift * move[:, None]
         side = (move[second] & stay[first]).astype(int) - (move[first] & stay[second])
         voters = np.flatnonzero(side)
-        misfits = (steps[voters] - moved[second[voters]] + moved[first[voters]]) * side[voters, None]
+        misfits = (steps[voters] - moved[second[voters]] + moved[first[voters]]) * side[
+            voters, None
+        ]
         weights = np.maximum(lengths[voters], 1) ** -4.0
         error = np.abs(np.average(misfits, axis=0, weights=weights)).max()
         dissent = np.average(np.abs(misfits).max(axis=1) > 0.65, weights=weights)

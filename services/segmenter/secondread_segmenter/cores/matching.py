@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from secondread.arrays import BoolArray, IntArray
-from secondread_segmenter.cores.grid import Grid, cut_at_empty_lines
+from secondread_segmenter.cores.grid import MOST_MARKERS, Grid, cut_at_empty_lines
 from secondread_segmenter.cores.placements import Layout, Part, TooManyWays, find_layouts
 
 Place = tuple[int, int, int]
@@ -17,7 +17,6 @@ CORNERS = ("top-left", "top-right", "bottom-left", "bottom-right")
 
 _MOST_LOST = 0.65
 _FEW_LOST = 0.1
-_MOST_MARKERS = 4
 _MOST_MARKER_SHARE = 0.05
 _EDIT = "correct cores.geojson in QuPath and give it with --regions"
 _SETTLE = (
@@ -43,6 +42,14 @@ class Orientation:
         return f"--origin {self.origin}" + " --transpose" * self.transpose
 
 
+@dataclass(frozen=True)
+class Problem:
+    """Why there is no match, in words for the user. Without the core `suspect`, there might be."""
+
+    text: str
+    suspect: int | None = None
+
+
 _ORIENTATIONS = [Orientation(corner, swap) for swap, corner in product((False, True), CORNERS)]
 
 Fits = list[tuple[Orientation, Layout]]
@@ -50,8 +57,11 @@ Fits = list[tuple[Orientation, Layout]]
 
 def match_map(
     grid: Grid, firm: BoolArray, places: Collection[Place], origin: str | None, transpose: bool
-) -> Layout | str:
-    """The one layout that the evidence allows, or else the problem, in words for the user."""
+) -> Layout | Problem:
+    """The one layout that the evidence allows, or else the problem.
+
+    Only cores that are `firm`, (n,), count against a layout by lying on a place left empty.
+    """
     allowed = [
         orientation
         for orientation in _ORIENTATIONS
@@ -65,16 +75,20 @@ def match_map(
             return _choose(fits)
         others = _best(_fits(grid, firm, parts, [o for o in _ORIENTATIONS if o not in allowed]))
     except TooManyWays:
-        return f"The map can be laid over the cores in too many ways. Check it, or {_EDIT}."
+        return Problem(
+            f"The map can be laid over the cores in too many ways. Check it, or {_EDIT}."
+        )
     if others:
         given = allowed[0] if origin else "--transpose"
-        return f"The map does not fit the cores with {given}. It fits with {_name(others)}. {_SETTLE}"
+        return Problem(f"The map does not fit with {given}, but with {_name(others)}. {_SETTLE}")
     slide = [grid.turned(allowed[0].turn).indices[block] for block in grid.blocks]
-    return (
+    misfits = {core for _, layout in fits for p in layout.placements for core in p.misfits}
+    return Problem(
         f"The map does not fit the cores: it lists {_describe([part.places for part in parts])}, "
         f"and the slide has {_describe(slide)}. No --origin or --transpose changes that. Check "
         "against overview.png that this is the slide's map, and that it lists every core, markers "
-        f"included. If cores were found wrongly, {_EDIT}."
+        f"included. If cores were found wrongly, {_EDIT}.",
+        misfits.pop() if len(misfits) == 1 else None,
     )
 
 
@@ -88,7 +102,7 @@ def _fits(grid: Grid, firm: BoolArray, parts: list[Part], allowed: list[Orientat
     count = sum(map(len, grid.blocks))
     if count < (1 - _MOST_LOST) * sum(len(part.places) for part in parts):
         return []
-    markers = min(max(_MOST_MARKERS, int(_MOST_MARKER_SHARE * count)), count // 4)
+    markers = min(max(MOST_MARKERS, int(_MOST_MARKER_SHARE * count)), count // 4)
 
     def search(grid: Grid, parts: list[Part], orientations: list[Orientation]) -> Fits:
         return [
@@ -102,7 +116,9 @@ def _fits(grid: Grid, firm: BoolArray, parts: list[Part], allowed: list[Orientat
         # A map that numbers straight across the aisles. A line lost beside one would go unseen,
         # so the sizes must be equal.
         closed = grid.closed_up()
-        size, wanted = (np.ptp(at, axis=0) for at in (closed.indices[closed.blocks[0]], parts[0].places))
+        size, wanted = (
+            np.ptp(at, axis=0) for at in (closed.indices[closed.blocks[0]], parts[0].places)
+        )
         fits += search(closed, parts, [o for o in allowed if (abs(size @ o.turn) == wanted).all()])
     pieces = [
         Part(part.block, part.places[piece])
@@ -122,7 +138,7 @@ def _best(fits: Fits) -> Fits:
     return best if any(not any(p.misfits for p in fit[1].placements) for fit in best) else []
 
 
-def _choose(fits: Fits) -> Layout | str:
+def _choose(fits: Fits) -> Layout | Problem:
     orientation, layout = _best(fits)[0]
     lost = np.mean(np.concatenate([placement.cores for placement in layout.placements]) < 0)
 
@@ -143,7 +159,9 @@ def _choose(fits: Fits) -> Layout | str:
     problems = []
     if turned:
         names = _name([(orientation, layout), *turned])
-        problems.append(f"The array's orientation is ambiguous: the map fits with {names}. {_SETTLE}")
+        problems.append(
+            f"The array's orientation is ambiguous: the map fits with {names}. {_SETTLE}"
+        )
     if len(turned) < len(rivals):
         problems.append(
             "The map fits the cores in more than one position, which --origin and --transpose "
@@ -151,14 +169,16 @@ def _choose(fits: Fits) -> Layout | str:
             "Compare overview.png with the map. Then take that row or column out of the map, or "
             "draw two of its places into cores.geojson in QuPath and give that with --regions."
         )
-    return " ".join(problems)
+    return Problem(" ".join(problems))
 
 
 def _numbering(layout: Layout) -> set[tuple[int, ...]]:
     return {
         (core, placement.part.block, *place)
         for placement in layout.placements
-        for core, place in zip(placement.cores.tolist(), placement.part.places.tolist(), strict=True)
+        for core, place in zip(
+            placement.cores.tolist(), placement.part.places.tolist(), strict=True
+        )
         if core >= 0
     }
 

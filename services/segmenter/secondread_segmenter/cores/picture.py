@@ -37,8 +37,12 @@ def draw_cores(
         colours = [STATUS_COLOURS[core.status] for core in cores]
         legend = {c: s.replace("_", " ") for s, c in STATUS_COLOURS.items() if c in colours}
     radius = sorted(core.radius_px for core in cores)[len(cores) // 2]
-    left, right = (f(core.x_px for core in cores) + s * 3 * radius for f, s in ((min, -1), (max, 1)))
-    top, bottom = (f(core.y_px for core in cores) + s * 3 * radius for f, s in ((min, -1), (max, 1)))
+    left, right = (
+        f(core.x_px for core in cores) + s * 3 * radius for f, s in ((min, -1), (max, 1))
+    )
+    top, bottom = (
+        f(core.y_px for core in cores) + s * 3 * radius for f, s in ((min, -1), (max, 1))
+    )
     zoom = min(max(_LEAST_RADIUS_PX / radius, 1), _MOST_SIDE_PX / max(right - left, bottom - top))
     width, height = round((right - left) * zoom), round((bottom - top) * zoom)
     view = Image.fromarray(rgb).transform(
@@ -54,7 +58,9 @@ def draw_cores(
     font = ImageFont.load_default(size)
     lines = [("", "Numbers are " + "block-" * in_blocks + "row-column"), *(legend or {}).items()]
     widest = round(max(font.getlength(text) for _, text in lines)) + 4 * size
-    picture = Image.new("RGB", (max(width, widest), height + (3 * len(lines) + 2) * size // 2), "white")
+    picture = Image.new(
+        "RGB", (max(width, widest), height + (3 * len(lines) + 2) * size // 2), "white"
+    )
     picture.paste(view)
     pen = ImageDraw.Draw(picture)
     spots = [((core.x_px - left) * zoom, (core.y_px - top) * zoom) for core in cores]

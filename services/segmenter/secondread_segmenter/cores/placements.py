@@ -33,14 +33,14 @@ class Part:
 class Placement:
     """A part laid over the grid. `cores`, (m,), is the core at each of its places, or -1.
 
-    `covers`, (n,), marks the cores that it answers for, `misfits` of which it has no place for.
+    `covers`, (n,), marks the cores that it answers for, and `misfits` lists those with no place.
     `box` is its first and last corner, (2, 2), in the grid's positions.
     """
 
     part: Part
     cores: IntArray
     covers: BoolArray
-    misfits: int
+    misfits: list[int]
     box: FloatArray
 
     @property
@@ -101,7 +101,7 @@ def find_layouts(grid: Grid, parts: list[Part], firm: BoolArray, most_strays: in
             raise TooManyWays
         allowed = allowed & (owner >= len(chosen))
         reachable = covers[chosen].any(axis=0) | covers[allowed].any(axis=0)
-        strays = on_grid - int(reachable.sum()) + sum(options[i].misfits for i in chosen)
+        strays = on_grid - int(reachable.sum()) + sum(len(options[i].misfits) for i in chosen)
         if strays > bound or len(set(owner[allowed])) < len(parts) - len(chosen):
             return
         if len(chosen) == len(parts):
@@ -137,8 +137,8 @@ def _placements(
         covered = np.bincount(section_of, inside)[section_of] > 0
         place = np.where(inside, table[tuple((at * inside[:, None]).T)], -1)
         placed = place >= 0
-        misfits = int((covered & ~placed & (firm[members] | ~inside)).sum())
-        if misfits <= 1 and placed.any():
+        misfits = members[covered & ~placed & (firm[members] | ~inside)].tolist()
+        if len(misfits) <= 1 and placed.any():
             cores, covers = np.full(len(part.places), -1), np.zeros(len(firm), bool)
             cores[place[placed]], covers[members[covered]] = members[placed], True
             start = (grid.positions[members] - at)[placed].mean(axis=0)
