@@ -1,8 +1,13 @@
 """Splits that keep each patient's bags together, and every class on the training side."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from secondread.arrays import BoolArray, IntArray
+from secondread.errors import SecondreadError
+
+DEFAULT_FOLDS = 5
 
 
 def _classes_of_patients(labels: IntArray, patients: IntArray) -> tuple[BoolArray, IntArray]:
@@ -54,3 +59,60 @@ def patient_holdout(labels: IntArray, patients: IntArray, train: float, seed: in
             held[patient] = False
             wanted -= table[patient]
     return held[rows]
+
+
+def count_patients(labels: IntArray, patients: IntArray, classes: int) -> list[int]:
+    """How many patients have a bag of each class."""
+    return [len(np.unique(patients[labels == label])) for label in range(classes)]
+
+
+def require_patients(
+    labels: IntArray, patients: IntArray, classes: Sequence[str], least: int, task: str
+) -> None:
+    """Refuse a cohort with one class, or with fewer than `least` patients in any."""
+    if len(classes) < 2:
+        raise SecondreadError("The cohort has only one class. Add cases of another.")
+    if (labels >= len(classes)).any():
+        raise SecondreadError("A label is not among the classes. Give them all, mildest first.")
+    for name, count in zip(classes, count_patients(labels, patients, len(classes)), strict=True):
+        if count < least:
+            raise SecondreadError(
+                f"{task} needs at least {least} patient{'s' * (least > 1)} of each class, and "
+                f"{name} has {count}. Add patients, or merge classes with --group."
+            )
+
+
+def outer_folds(
+    labels: IntArray, patients: IntArray, count: int, train: float, seed: int
+) -> list[BoolArray]:
+    """One repeat's held-out masks: a random split if `train` is set, or else `count` folds."""
+    if not 0 <= train < 1:
+        raise SecondreadError(f"The training share is {train:g}. Give one between 0 and 1.")
+    if not train and count == 1:
+        raise SecondreadError("One fold leaves nothing to train on. Ask for at least 2.")
+    if train:
+        masks = [patient_holdout(labels, patients, train, seed)]
+    else:
+        masks = patient_folds(labels, patients, count or DEFAULT_FOLDS, seed)
+    if not np.any(masks):
+        raise SecondreadError("Training needs every patient, so none is left to test. Add more.")
+    return masks
+
+
+def given_split(
+    marks: Sequence[str], labels: IntArray, patients: IntArray, classes: Sequence[str]
+) -> BoolArray:
+    """The held-out mask that a cohort's `split` column states."""
+    if set(marks) != {"train", "test"}:
+        raise SecondreadError(
+            'The split column must say "train" or "test" on every row, and have some of each. '
+            "Correct it, or remove it to get folds by patient."
+        )
+    held = np.array([mark == "test" for mark in marks])
+    if divided := len(np.intersect1d(patients[held], patients[~held])):
+        raise SecondreadError(
+            f"The split column puts {divided} of the patients in both train and test, which "
+            "would flatter the result. Keep all of a patient's slides on one side."
+        )
+    require_patients(labels[~held], patients[~held], classes, 1, "The training split")
+    return held

@@ -58,7 +58,7 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Linear:
-    """One step. `reference` is the typical milder region, scaled, which explanations start from."""
+    """One step. `reference` is a borderline region, scaled, which explanations start from."""
 
     scaling: Scaling
     weights: FloatArray

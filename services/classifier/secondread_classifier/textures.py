@@ -113,7 +113,7 @@ class Forest:
 
 @dataclass(frozen=True)
 class ChiSquared:
-    """Support vector machines with the kernel exp(-γ χ²). `weights` is (support, classes)."""
+    """Support vector machines with the kernel exp(-gamma χ²). `weights` is (support, classes)."""
 
     support: FloatArray
     gamma: float

@@ -18,6 +18,7 @@ from secondread_classifier.learners.base import (
     Lesson,
     Search,
     StepLearner,
+    borderline,
     cross_fit,
 )
 from secondread_classifier.learners.calibration import platt
@@ -101,7 +102,8 @@ def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
         w, bias = _ridge(scaled, labels, weights, prior, len(bags))
     spread = max(float(moments(scaled @ w, mild)[1]), 0.05)
     temperature = spread / 2 if candidate.focal else spread
-    return Linear(scaling, w, bias, mild @ scaled / mild.sum(), Pooling.SOFT, temperature)
+    reference = borderline(scaled, scaled @ w + bias, lesson)
+    return Linear(scaling, w, bias, reference, Pooling.SOFT, temperature)
 
 
 def _patient_losses(scores: FloatArray, lesson: Lesson) -> FloatArray:
@@ -129,5 +131,5 @@ class Auto(StepLearner):
                 if gain.sum() > max(gain.std() * np.sqrt(len(gain)), 0.01):
                     best = index
             names, totals = [c.name for c in candidates], [float(loss.sum()) for loss in losses]
-            searches = [Search("candidate", "log_loss", names, totals, names[best])]
+            searches = [Search("the candidate", "log loss", names, totals, names[best])]
         return FittedStep(fits[best](lesson), held_out[best], searches)

@@ -75,6 +75,15 @@ def cross_fit(fit: Callable[[Lesson], Linear], lesson: Lesson, seed: int) -> Hel
     return held_out
 
 
+def borderline(scaled: FloatArray, scores: FloatArray, lesson: Lesson) -> FloatArray:
+    """Where the score is 0, between the mean negative region and positive bags' mean top one."""
+    mild = lesson.labels[lesson.bags.owners] == 0
+    tops = lesson.bags.argmax(scores)[lesson.labels == 1]
+    low, high = scores[mild].mean(), scores[tops].mean()
+    along = np.clip(low / (low - high), 0, 1) if high > low else 0.5
+    return np.asarray((1 - along) * scaled[mild].mean(axis=0) + along * scaled[tops].mean(axis=0))
+
+
 def unit_range(bags: Bags) -> Scaling:
     """The scaling of Dundar et al. (2011): each feature's training range becomes [-1, 1]."""
     low, high = bags.values.min(axis=0), bags.values.max(axis=0)

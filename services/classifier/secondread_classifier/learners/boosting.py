@@ -36,7 +36,9 @@ def _exponential(signs: FloatArray, total: FloatArray) -> FloatArray:
     return np.exp(margins.min() - margins)
 
 
-def discrete(points: FloatArray, signs: FloatArray, prior: FloatArray, seed: int) -> Iterator[Voter]:
+def discrete(
+    points: FloatArray, signs: FloatArray, prior: FloatArray, seed: int
+) -> Iterator[Voter]:
     """Each tree votes ±1, with a say that grows with its accuracy."""
     weak = DecisionTreeClassifier(max_leaf_nodes=LEAVES)
     boosted = AdaBoostClassifier(weak, n_estimators=ROUNDS, random_state=seed)

@@ -34,4 +34,6 @@ def fit_isomap(histograms: FloatArray, dimensions: int) -> tuple[Isomap, FloatAr
     values, vectors = np.linalg.eigh(kernel)
     kept = max(1, min(dimensions, int((values > 1e-6 * values[-1]).sum())))
     roots, vectors = np.sqrt(values[::-1][:kept]), vectors[:, ::-1][:, :kept]
-    return Isomap(points, geodesics.astype(np.float32), neighbours, vectors / roots), vectors * roots
+    return Isomap(
+        points, geodesics.astype(np.float32), neighbours, vectors / roots
+    ), vectors * roots

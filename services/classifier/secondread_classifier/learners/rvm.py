@@ -14,6 +14,7 @@ from secondread_classifier.learners.base import (
     FittedStep,
     Lesson,
     StepLearner,
+    borderline,
     cross_fit,
     unit_range,
 )
@@ -75,7 +76,7 @@ class MilRVM(StepLearner):
         scaling = unit_range(lesson.bags)
         scaled = scaling(lesson.bags)
         u = self._weights(scaled, lesson)
-        reference = scaled[lesson.labels[lesson.bags.owners] == 0].mean(axis=0)
+        reference = borderline(scaled, scaled @ u[:-1] + u[-1], lesson)
         return Linear(scaling, u[:-1], float(u[-1]), reference, self.pooling)
 
     def _fit_step(self, lesson: Lesson) -> FittedStep:

@@ -18,6 +18,7 @@ from secondread_classifier.learners.base import (
     Lesson,
     Search,
     StepLearner,
+    borderline,
     unit_range,
 )
 from secondread_classifier.learners.hinge import Exact, solve_many
@@ -161,7 +162,7 @@ class MilSVM(StepLearner):
         solver = Exact(problem.rows, problem.bounds)
         (u,), history = problem.alternate(solver, costs, np.zeros(problem.rows.shape[1]))
         self.objectives_ = history[:, 0]
-        reference = problem.scaled[problem.signs[:, 0] < 0].mean(axis=0)
+        reference = borderline(problem.scaled, problem.scaled @ u[:-1] + u[-1], lesson)
         model = Linear(scaling, u[:-1], float(u[-1]), reference, Pooling.MAX)
         return FittedStep(model, HeldOut(scores, scores), [search])
 
@@ -187,7 +188,7 @@ class MilSVM(StepLearner):
             trials.append((float(area), -loss, f"{high:g}, {low:g}", costs, scores))
         _, _, name, costs, scores = max(trials, key=lambda trial: (round(trial[0], 9), trial[1]))
         names, areas = [trial[2] for trial in trials], [trial[0] for trial in trials]
-        return costs, scores, Search("C+, C-", "auc", names, areas, name)
+        return costs, scores, Search("C+, C-", "AUC", names, areas, name)
 
 
 class LinearSVM(MilSVM):

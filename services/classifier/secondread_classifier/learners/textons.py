@@ -27,6 +27,7 @@ from secondread_classifier.textures import (
     chi2_distances,
 )
 
+DIMENSION = "Isomap dimension"
 DIMENSIONS = (2, 5, 10, 20, 50, 100, 200, 500)
 COSTS = (1.0, 10.0, 100.0)
 PATIENCE = 3  # the search ends after this many values in a row bring no gain
@@ -101,7 +102,7 @@ class TextureLearner(BagLearner):
                 break
         best = values[np.argmin(errors)]
         names = [f"{value:g}" for value in values]
-        self.searches_ = [Search(parameter, "balanced_error", names, errors, f"{best:g}")]
+        self.searches_ = [Search(parameter, "balanced error", names, errors, f"{best:g}")]
         return best
 
 
@@ -124,7 +125,7 @@ class IsomapLearner(TextureLearner):
             (q, [fit(x[:, :q], *targets, self.seed)(new[:, :q]) for x, targets, new in embedded])
             for q in sorted({min(q, most) for q in DIMENSIONS})
         )
-        dimensions = self._select(lesson, folds, "dimensions", trials)
+        dimensions = self._select(lesson, folds, DIMENSION, trials)
         isomap, points = fit_isomap(sample.bags.histograms, int(dimensions))
         self.scorer_ = TextureSteps(isomap, fit(points, *_targets(sample), self.seed))
 
