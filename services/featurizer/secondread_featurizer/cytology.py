@@ -1,0 +1,107 @@
+"""Region features that need no positions: size, shape, chromatin, nucleoli and colour."""
+
+import numpy as np
+
+from secondread.arrays import FloatArray
+from secondread_featurizer.measurements import Columns
+from secondread_featurizer.neighbours import variation
+
+_SPINDLE_RATIO = 2.2
+_LARGE_UM2 = 55.0  # Wider than a red cell, by a little.
+_SMALL_UM2 = 28.0  # A lymphocyte is smaller.
+_VESICULAR = 0.02  # Margination, over the nucleus's darkness.
+_NUCLEOLUS = 0.08  # A spot's contrast, over the nucleus's darkness.
+
+
+def mode(values: FloatArray) -> float:
+    """The half-sample mode (Bickel and Frühwirth, 2006), which needs no choice of bin width.
+
+    The shortest interval that holds half of the values is kept, again and again.
+    """
+    values = np.sort(values)
+    while len(values) > 2:
+        half = (len(values) + 1) // 2
+        widths = values[half - 1 :] - values[: len(values) - half + 1]
+        shortest = np.flatnonzero(widths == widths.min())
+        start = shortest[len(shortest) // 2]
+        values = values[start : start + half]
+    return float(values.mean())
+
+
+def describe_as_paper(nuclei: Columns) -> dict[str, float]:
+    """The twelve features of Dundar et al. (2011), section II-C."""
+    return {
+        f"{name}_{statistic}": float(value)
+        for name in ("perimeter_um", "axis_ratio", "grey")
+        for statistic, value in (
+            ("mean", nuclei[name].mean()),
+            ("sd", nuclei[name].std(ddof=1)),
+            ("median", np.median(nuclei[name])),
+            ("mode", mode(nuclei[name])),
+        )
+    }
+
+
+def describe_cytology(nuclei: Columns, darkness: FloatArray) -> dict[str, float]:
+    """`darkness` is (n,): each nucleus's optical density above the region's palest places.
+
+    Intensities enter only as ratios to it, in which the stain's strength and the lamp's cancel.
+    Size and chromatin are those of the plump nuclei, so that stroma does not dilute them.
+    """
+    ratio = nuclei["axis_ratio"]
+    plump = ratio <= max(_SPINDLE_RATIO, np.median(ratio))
+    area, dark = nuclei["area_um2"][plump], darkness[plump]
+    typical_um2, largest_um2 = np.percentile(area, [50, 90])
+    larger = area >= typical_um2
+    unevenness, clumping, margination, clearing, nucleolus = (
+        (nuclei[f"{name}_od"][plump] / dark)[larger]  # Small nuclei have too few pixels.
+        for name in ("unevenness", "clumping", "margination", "clearing", "nucleolus")
+    )
+    elongation = 1 - 1 / ratio
+    small_dark = (nuclei["area_um2"] < _SMALL_UM2) & (ratio < 1.5)
+    small_dark &= darkness > 1.1 * np.median(darkness)
+    features = {
+        "area_um2_median": typical_um2,
+        "area_um2_p90": largest_um2,
+        "width_um_median": np.median(nuclei["width_um"]),
+        "size_variation": variation(area),
+        "size_excess": largest_um2 / typical_um2,
+        "large_share": np.mean(area > _LARGE_UM2),
+        "small_dark_share": np.mean(small_dark),
+        "elongation": np.mean(elongation),
+        "elongation_variation": np.std(elongation),
+        "spindle_share": np.mean(ratio > _SPINDLE_RATIO),
+        "irregularity": np.mean(nuclei["irregularity"][plump][larger]),
+        "chromatin_unevenness": np.median(unevenness),
+        "chromatin_clumping": np.median(clumping),
+        "chromatin_margination": np.median(margination),
+        "chromatin_clearing": np.median(clearing),
+        "vesicular_share": np.mean(margination > _VESICULAR),
+        "pallor": 1 - np.median(dark) / np.percentile(darkness, 95),
+        "darkness_variation": variation(darkness),
+        "large_nucleus_pallor": _correlation(np.log(area), -np.log(dark)),
+        "nucleolus_prominence": np.percentile(nucleolus, 80),
+        "nucleolus_share": np.mean(nucleolus > _NUCLEOLUS),
+    }
+    return {name: float(value) for name, value in features.items()}
+
+
+def describe_colour(nuclei: Columns) -> dict[str, float]:
+    """Hues are differences between channels' optical densities, over their sum."""
+    inner, outer = (
+        -np.log(np.maximum([nuclei[zone + name] for name in ("red", "green", "blue")], 1) / 255)
+        for zone in ("", "surround_")
+    )
+    features = {"nuclear_contrast": float(np.median((inner - outer).mean(axis=0)))}
+    for zone, (red, green, blue) in (("surround", outer), ("nuclear", inner)):
+        total = red + green + blue + 0.1
+        blueness, pinkness = (red - blue) / total, (green - (red + blue) / 2) / total
+        features[f"{zone}_blueness"] = float(np.median(blueness))
+        features[f"{zone}_pinkness"] = float(np.median(pinkness))
+    return features | {"hue_variation": float(np.hypot(blueness.std(), pinkness.std()))}
+
+
+def _correlation(first: FloatArray, second: FloatArray) -> float:
+    """Pearson's, and 0 if either is constant."""
+    covariance = np.mean((first - first.mean()) * (second - second.mean()))
+    return float(covariance / (first.std() * second.std() + 1e-6))

@@ -1,0 +1,42 @@
+"""Which parts of a region are too blurred to measure."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from secondread.arrays import BoolArray
+from secondread_featurizer.maps import FOCUS_MPP, GREY_MPP, Maps
+
+# The Laplacian of a smooth image grows with the square of its step, so fine over coarse detail
+# falls towards 1/16 under blur, whatever the stain. It passes this at about σ = 2 µm.
+_LEAST_SHARPNESS = 0.1
+_NOISE = 2.2  # Grey levels of fine detail that a camera and JPEG give to a featureless view.
+_GLASS = 215  # Paler than this, a place with no detail is empty and not blurred.
+_STEP = round(FOCUS_MPP / GREY_MPP)
+
+
+@dataclass(frozen=True, eq=False)
+class Focus:
+    """`blurred` and `sharp` are masks at `GREY_MPP`. Glass, fat and lumens are in neither."""
+
+    blurred: BoolArray
+    sharp: BoolArray
+    sharpness: float
+
+
+def judge_focus(maps: Maps, inside: BoolArray) -> Focus:
+    """Judge each cell of the region `inside`, a mask at `GREY_MPP`, with the eight around it."""
+    cells = inside.reshape(-1, _STEP, inside.shape[1] // _STEP, _STEP).any(axis=(1, 3))
+    # Only the region's own cells count, so that it does not matter which other tiles ran.
+    weighted = np.dstack([maps.detail * cells[..., None], cells]).astype(np.float32)
+    pooled = cv2.blur(weighted, (3, 3), borderType=cv2.BORDER_CONSTANT)
+    fine, coarse = np.moveaxis(pooled[..., :2] / np.maximum(pooled[..., 2:], 1e-3), 2, 0)
+    detailed = fine > _LEAST_SHARPNESS**2 * coarse + _NOISE**2
+    sharp = detailed.repeat(_STEP, axis=0).repeat(_STEP, axis=1) & inside
+    # A dim camera's glass is as pale as the gaps in its sharp tissue.
+    gaps = np.percentile(maps.grey[sharp], 95) - 10 if sharp.sum() > inside.sum() / 4 else _GLASS
+    stained = inside & (maps.grey < min(gaps, _GLASS))
+    fine_total, coarse_total = maps.detail[cells].sum(axis=0, dtype=np.float64)
+    sharpness = float(np.sqrt(fine_total / max(coarse_total, 1)))
+    return Focus(stained & ~sharp, stained & sharp, sharpness)

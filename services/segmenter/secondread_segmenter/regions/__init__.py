@@ -1,0 +1,1 @@
+"""The regions to score: those that were drawn, or ducts and fields."""

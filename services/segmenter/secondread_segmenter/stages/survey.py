@@ -1,0 +1,82 @@
+"""Survey, and how its tissue map and regions are stored."""
+
+import zlib
+
+import numpy as np
+
+from secondread import messages
+from secondread.serving.workspace import Workspace
+from secondread.store.parts import Part
+from secondread.v1 import common_pb2, work_pb2
+from secondread.v1.regions_pb2 import SurveyRequest, SurveyResponse
+from secondread_segmenter.regions.drawn import check_resolution, fit_drawn
+from secondread_segmenter.regions.region import Region
+from secondread_segmenter.regions.survey import survey_outlines, survey_slide
+from secondread_segmenter.tissue.detection import TissueMap, map_tissue, survey_window
+
+_VERSION = 1
+_TILE_MPP, _TILE_PX = 0.5, 1024
+
+
+def survey(request: SurveyRequest, workspace: Workspace) -> SurveyResponse:
+    key = workspace.key("survey", _VERSION, request, slide=request.slide)
+    return workspace.reply(key, SurveyResponse, lambda: _survey(request, workspace, key))
+
+
+def load_tissue(key: str, workspace: Workspace) -> TissueMap:
+    part = workspace.part(key, "tissue map")
+    cover = np.frombuffer(zlib.decompress(part.arrays["cover"].tobytes()), np.uint8)
+    return TissueMap(cover.reshape(part.settings["shape"]), part.settings["mpp"])
+
+
+def from_region(number: int, region: Region) -> work_pb2.Region:
+    return work_pb2.Region(
+        id=number,
+        kind=common_pb2.RegionKind.Value(region.kind),
+        outline=region.outline_um.wkb,
+        area_um2=region.outline_um.area,
+        tissue_um2=region.tissue_um2,
+        artefact_um2=region.artefact_um2,
+    )
+
+
+def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyResponse:
+    drawn = request.HasField("annotations")
+    notes: list[str] = []
+    with workspace.slide(request.slide) as slide:
+        slide.require_brightfield()
+        frame = slide.frame
+        if drawn:
+            shapes = [messages.to_shape(region.polygons) for region in request.annotations.regions]
+            notes = check_resolution(request.annotations.mpp, frame, bool(request.slide.mpp))
+            outlines_um, fitting_notes = fit_drawn(shapes, frame, request.cores)
+            notes += fitting_notes
+        view = survey_window(frame)
+        tissue = map_tissue(slide.read(view), view.mpp)
+
+    grid = frame.whole(_TILE_MPP).tiles(_TILE_PX)
+    if drawn:
+        found = survey_outlines(tissue, outlines_um, "CORE" if request.cores else "DRAWN", grid)
+    else:
+        found = survey_slide(tissue, frame, grid)
+    return SurveyResponse(
+        frame=messages.from_frame(frame),
+        tiles=map(messages.from_window, found.tiles),
+        regions=[
+            from_region(number, region)
+            for number, region in enumerate(found.regions, start=1)
+            if request.cores or not region.outline_um.is_empty
+        ],
+        find_ducts=any(region.kind == "FIELD" for region in found.regions),
+        tissue=_put_tissue(f"{key}-tissue", tissue, workspace),
+        tissue_um2=found.tissue_um2,
+        left_out_um2=found.left_out_um2,
+        notes=notes,
+    )
+
+
+def _put_tissue(key: str, tissue: TissueMap, workspace: Workspace) -> str:
+    packed = np.frombuffer(zlib.compress(tissue.cover.tobytes(), 1), np.uint8)
+    part = Part({"mpp": tissue.mpp, "shape": tissue.cover.shape}, {"cover": packed})
+    workspace.store.put(key, part.encode())
+    return key

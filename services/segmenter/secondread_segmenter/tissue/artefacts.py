@@ -1,0 +1,95 @@
+"""Pen marks, coverslip edges and folds, in a low-resolution view whose glass is white.
+
+Each rule is narrow on purpose. Dense tumour is dark and blue too, and must never be left out.
+"""
+
+import cv2
+import numpy as np
+
+from secondread.arrays import BoolArray, ByteArray
+from secondread.geometry import Window
+from secondread.stains import OPTICAL_DENSITY
+from secondread_segmenter.tissue.masks import bridged, grown, pieces, wider_than
+
+_PEN_WIDTH_UM = 100.0  # No marker is finer, and no group of nuclei is so wide without eosin.
+_PEN_FRINGE_UM = 24.0
+_WIDEST_MARK_UM = 2_000.0
+_EDGE_LENGTH_UM = 2_000.0
+_EDGE_WIDTH_UM = 240.0
+_FOLD_WIDTH_UM = 32.0
+_FOLD_LENGTH_UM = 400.0
+_FOLD_DENSITY = 1.7  # Times that of the tissue beside it: a fold is two or three layers.
+
+
+def find_pen(rgb: ByteArray, mpp: float) -> BoolArray:
+    """Green, blue and black ink. Both H and E absorb green most, and these inks do not."""
+    red, green, blue = cv2.split(rgb)
+    green_or_blue = cv2.subtract(green, red) > 25
+    black = (np.maximum(np.maximum(red, green), blue) < 90) & (cv2.absdiff(blue, green) < 20)
+    black &= cv2.absdiff(red, green) < 25
+    ink = wider_than(green_or_blue | black, _PEN_WIDTH_UM, mpp)
+    return grown(ink, _PEN_FRINGE_UM, mpp) if ink.any() else ink
+
+
+def find_coverslip_edges(
+    rgb: ByteArray, marked: BoolArray, coloured: BoolArray, mpp: float
+) -> BoolArray:
+    """Long, straight, thin, grey lines. `marked` is all that is not bare glass."""
+    edges = np.zeros(marked.shape, np.uint8)
+    length_px, width_px = round(_EDGE_LENGTH_UM / mpp), round(_EDGE_WIDTH_UM / mpp)
+    if max(marked.shape) < length_px:
+        return edges.view(np.bool_)
+    grey = marked & ~coloured & (rgb[..., 1] < 235)
+    thin = marked & ~wider_than(marked, _EDGE_WIDTH_UM, mpp)
+    lines = cv2.HoughLinesP(
+        (grey & thin).view(np.uint8), 1, np.pi / 720, length_px // 2, None, length_px, width_px
+    )
+    if lines is not None:
+        cv2.polylines(edges, list(lines.reshape(-1, 2, 2)), False, 1, width_px)
+    return edges.view(np.bool_) & marked & ~wider_than(coloured, _EDGE_WIDTH_UM / 2, mpp)
+
+
+def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:
+    """Ribbons much darker than the tissue beside them, but of its hue. A duct is bluer."""
+    folds, whole = np.zeros_like(tissue), Window(0, 0, tissue.shape[1], tissue.shape[0], mpp)
+    stained = tissue & (rgb[..., 1] < 225)
+    if not stained.any():
+        return folds
+    typical = float(np.median(rgb[..., 1][stained])) / 255
+    dark = tissue & (rgb[..., 1] < 255 * min(typical**_FOLD_DENSITY, 0.4))
+    ribbons = wider_than(dark, _FOLD_WIDTH_UM, mpp)
+    for box, piece in pieces(ribbons, _FOLD_WIDTH_UM * _FOLD_LENGTH_UM, mpp):
+        length_px = max(cv2.minAreaRect(cv2.findNonZero(piece.view(np.uint8)))[1])
+        filled = piece.sum() / length_px
+        thickest_px = (
+            2 * cv2.distanceTransform(np.pad(piece, 1).view(np.uint8), cv2.DIST_L2, 3).max()
+        )
+        if (
+            length_px * mpp < _FOLD_LENGTH_UM
+            or length_px < 5 * filled
+            or filled > 1.5 * thickest_px
+        ):
+            continue
+        around = box.padded(round(3 * _FOLD_WIDTH_UM / mpp)).clipped(whole)
+        at = around.within(whole)
+        own = np.zeros_like(tissue[at])
+        own[box.within(around)] = piece
+        beside = grown(own, 3 * _FOLD_WIDTH_UM, mpp) & stained[at] & ~dark[at]
+        if beside.sum() > own.sum() / 4:
+            inner, outer = (OPTICAL_DENSITY[rgb[at][mask]].mean(axis=0) for mask in (own, beside))
+            same_hue = np.abs(inner / inner.sum() - outer / outer.sum()).max() < 0.03
+            if same_hue and inner.sum() > _FOLD_DENSITY * outer.sum():
+                folds[at] |= own
+    return folds
+
+
+def hidden_tissue(tissue: BoolArray, artefact: BoolArray, mpp: float) -> BoolArray:
+    """Where tissue is taken to run on under an artefact: it shows on both sides."""
+    if not artefact.any():
+        return artefact
+    # A disc this wide is slow, so close a reduced copy.
+    height, width = tissue.shape
+    step = max(round(_WIDEST_MARK_UM / mpp / 24), 1)
+    reduced = np.pad(tissue[::step, ::step], 24)  # Or tissue would be joined to the image's edge.
+    closed = bridged(reduced, _WIDEST_MARK_UM, mpp * step)[24:, 24:]
+    return np.asarray(closed.repeat(step, axis=0).repeat(step, axis=1)[:height, :width])

@@ -1,0 +1,116 @@
+"""Tissue against glass.
+
+No threshold is taken from the image's histogram, which would split blank glass in two, and an
+image that is all tissue too. Tissue is what has a colour that the glass lacks, or fine dark
+structure: the second finds fat and very pale stain.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import cv2
+import numpy as np
+
+from secondread.arrays import BoolArray, ByteArray, FloatArray
+from secondread.geometry import Frame, Window
+from secondread_segmenter.tissue.artefacts import (
+    find_coverslip_edges,
+    find_folds,
+    find_pen,
+    hidden_tissue,
+)
+from secondread_segmenter.tissue.masks import bridged, disc, grown, smaller_than, wider_than
+
+_FINEST_MPP = 8.0
+_LONGEST_PX = 4096
+_STRUCTURE_UM = 64.0
+_LEAST_STRUCTURE = 5  # Grey levels below the surroundings.
+_LEAST_COLOUR = 9  # Grey levels between the channels, once the glass is white.
+_SPECK_PX = 6  # Noise marks fewer pixels in a row than the wall of a fat cell.
+_FAT_CELL_UM = 120.0
+_LEAST_TISSUE_UM2 = 2_500.0
+_LARGEST_HOLE_UM2 = 500_000.0
+_UNSCANNED = 12  # No channel of a black, unscanned area is brighter.
+
+
+class Cover(IntEnum):
+    """What lies at a pixel of the tissue map. All but `GLASS` count as tissue asked for."""
+
+    GLASS = 0
+    TISSUE = 1
+    PEN = 2
+    FOLD = 3
+    COVERSLIP = 4
+
+
+@dataclass(frozen=True, eq=False)
+class TissueMap:
+    """`cover` is (height, width), a `Cover` for each pixel of the slide at `mpp`."""
+
+    cover: ByteArray
+    mpp: float
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.cover.shape[1], self.cover.shape[0], self.mpp)
+
+
+def survey_window(frame: Frame) -> Window:
+    """The view that tissue is found in: 8 µm per pixel, or coarser for a slide over 32 mm."""
+    longest_um = max(frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
+    return frame.whole(max(_FINEST_MPP, float(np.ceil(longest_um / _LONGEST_PX))))
+
+
+def map_tissue(rgb: ByteArray, mpp: float) -> TissueMap:
+    """Find the tissue and its artefacts in a view of the whole slide, (height, width, 3)."""
+    unscanned = wider_than(_brightest(rgb) < _UNSCANNED, _STRUCTURE_UM, mpp)
+    rgb = rgb.copy()
+    rgb[grown(unscanned, mpp, mpp)] = 255
+    green = np.ascontiguousarray(rgb[..., 1])
+    depth = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, disc(_STRUCTURE_UM, mpp))
+    structured = np.asarray(depth >= _LEAST_STRUCTURE)
+    if not structured.any() and green.min() > 200:
+        return TissueMap(np.zeros_like(green), mpp)  # Blank, whatever its tint.
+
+    rgb = np.asarray(cv2.transform(rgb, np.diag(255 / _glass(rgb, structured, mpp))), np.uint8)
+    coloured = _brightest(rgb) - _darkest(rgb) >= _LEAST_COLOUR
+    marked = structured | coloured
+    marked &= ~smaller_than(marked, _SPECK_PX * mpp**2, mpp)
+    pen = find_pen(rgb, mpp)
+    edges = find_coverslip_edges(rgb, marked & ~pen, coloured, mpp)
+    tissue = _solid(marked & ~pen & ~edges, mpp)
+
+    cover = tissue.astype(np.uint8)
+    cover[find_folds(rgb, tissue & ~pen, mpp)] = Cover.FOLD
+    for artefact, kind in ((edges, Cover.COVERSLIP), (pen, Cover.PEN)):
+        cover[artefact & hidden_tissue(tissue & ~artefact, artefact, mpp)] = kind
+    return TissueMap(cover, mpp)
+
+
+def _brightest(rgb: ByteArray) -> ByteArray:
+    return np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
+
+
+def _darkest(rgb: ByteArray) -> ByteArray:
+    return np.minimum(np.minimum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
+
+
+def _glass(rgb: ByteArray, structured: BoolArray, mpp: float) -> FloatArray:
+    """The colour of bare glass: smooth, bright and not pink. White, if there is none."""
+    step = max(max(structured.shape) // 512, 1)
+    smooth = ~grown(structured, _STRUCTURE_UM / 2, mpp)[::step, ::step]
+    sample = rgb[::step, ::step][smooth].astype(np.float32)
+    pinkness = np.minimum(sample[:, 0], sample[:, 2]) - sample[:, 1]
+    likely = (sample.min(axis=1) > 120) & (np.ptp(sample, axis=1) < 40) & (pinkness < 12)
+    # Pure white is where the scanner did not look, and says nothing about the glass.
+    likely &= sample.min(axis=1) < 254
+    if np.count_nonzero(likely) < smooth.size / 100:
+        return np.full(3, 255.0)
+    return np.asarray(np.median(sample[likely], axis=0), np.float64)
+
+
+def _solid(marked: BoolArray, mpp: float) -> BoolArray:
+    """Join the walls of fat cells, drop dust, and take in lumens and cysts."""
+    tissue = bridged(marked, _FAT_CELL_UM, mpp)
+    tissue &= ~smaller_than(tissue, _LEAST_TISSUE_UM2, mpp)
+    return tissue | smaller_than(~tissue, _LARGEST_HOLE_UM2, mpp, enclosed=True)
