@@ -45,7 +45,8 @@ class Nuclei:
         boxes[:, :2] += corner
         # Whole-slide integer sums, so that rounding is the same from whichever window.
         centroids_um = ((sums[:, :2] + counts * corner) / counts + 0.5) * window.mpp
-        return cls(window.mpp, boxes, masks, offsets, centroids_um, counts[:, 0] * window.mpp**2)
+        areas_um2 = counts[:, 0].astype(np.float64) * window.mpp**2
+        return cls(window.mpp, boxes, masks, offsets, centroids_um, areas_um2)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Nuclei"]) -> "Nuclei":

@@ -43,7 +43,7 @@ def teacher() -> UNet:
 
 
 def student() -> UNet:
-    """About 11,000 multiplications a pixel. Widths are multiples of 16, to fill vector registers."""
+    """About 11,000 multiplications a pixel. Widths of 16 n fill the vector registers."""
     return UNet([32, 48, 64], [1, 1, 2], stride=2)
 
 

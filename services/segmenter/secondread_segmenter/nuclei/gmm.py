@@ -54,7 +54,7 @@ def fit(rgb: ByteArray, seed: int) -> tuple[Mixture, float]:
     """The mixture of (n, 3) training pixels, and Otsu's threshold on the cellular ones' L."""
     from sklearn.cluster import KMeans
 
-    lab = cv2.cvtColor(rgb[None], cv2.COLOR_RGB2Lab)[0] if len(rgb) else rgb
+    lab = _lab(rgb[None])[0] if len(rgb) else rgb
     codes, counts = np.unique(_chroma_code(lab), return_counts=True)
     if len(codes) < _MIN_COLOURS:
         raise SecondreadError(
@@ -99,13 +99,17 @@ def segment(rgb: ByteArray, mixture: Mixture, lightness: float) -> IntArray:
     The darker cellular pixels are kept. The threshold is the mean L of those within 15 µm, drawn
     towards the fitted `lightness`: entirely so where there are few.
     """
-    lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
+    lab = _lab(rgb)
     cellular = mixture.cellular(lab)
     share = cv2.blur(cellular.astype(np.float32), _SURROUNDINGS_PX)
     total = cv2.blur((lab[..., 0] * cellular).astype(np.float32), _SURROUNDINGS_PX)
     threshold = (total + _PRIOR_SHARE * lightness) / (share + _PRIOR_SHARE)
     mask = clean(cellular & (lab[..., 0] <= threshold), _MAX_HOLE_PX)
     return watershed(mask, distance_map(mask), prominence=0.5)
+
+
+def _lab(rgb: ByteArray) -> ByteArray:
+    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab), np.uint8)
 
 
 def _chroma_code(lab: ByteArray) -> IntArray:

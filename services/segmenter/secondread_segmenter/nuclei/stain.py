@@ -39,4 +39,4 @@ def _surroundings(amount: FloatArray, tissue: BoolArray) -> tuple[FloatArray, Fl
     weighted = amount * weight
     mean = cv2.blur(weighted, _SURROUNDINGS_PX) / total
     squares = cv2.blur(weighted * amount, _SURROUNDINGS_PX) / total
-    return mean, np.sqrt(np.maximum(squares - mean * mean, 0))
+    return np.asarray(mean, np.float32), np.sqrt(np.maximum(squares - mean * mean, 0))

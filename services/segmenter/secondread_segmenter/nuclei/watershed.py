@@ -17,7 +17,8 @@ def clean(mask: BoolArray, max_hole_px: int) -> BoolArray:
     filled = stats[:, cv2.CC_STAT_AREA] <= max_hole_px
     filled[0] = True
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    return cv2.morphologyEx(filled.view(np.uint8).take(gaps), cv2.MORPH_OPEN, cross).view(np.bool_)
+    solid = filled.view(np.uint8).take(np.asarray(gaps, np.int32))
+    return cv2.morphologyEx(solid, cv2.MORPH_OPEN, cross).view(np.bool_)
 
 
 def distance_map(mask: BoolArray) -> FloatArray:

@@ -66,9 +66,10 @@ def _training_pixels(request: nuclei_pb2.FitSegmenterRequest, workspace: Workspa
     regions = [(sample.slide, region) for sample in request.samples for region in sample.regions]
     chosen = np.random.default_rng(request.seed).permutation(len(regions))[:_MAX_SAMPLED_REGIONS]
     pixels = [np.empty((0, 3), np.uint8)]
-    for index in np.sort(chosen):
+    for index in sorted(chosen):
+        ref, region = regions[index]
         try:
-            pixels.append(_region_pixels(*regions[index], request.seed, workspace))
+            pixels.append(_region_pixels(ref, region, request.seed, workspace))
         except SecondreadError as error:
             if error.code != Code.BAD_INPUT:  # SegmentTiles reports what cannot be read.
                 raise
