@@ -1,0 +1,1 @@
+"""Jobs as store records: queueing, leases, completions, deletion and retention."""

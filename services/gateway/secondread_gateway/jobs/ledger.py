@@ -1,0 +1,194 @@
+"""A job's life as compare-and-swap changes to its one record. Every step can be done twice."""
+
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Callable, Sequence
+
+from secondread.errors import Code, SecondreadError
+from secondread.messages import from_error
+from secondread.store import Store
+from secondread.store.guarded import GuardedStore
+from secondread.store.records import job_key, load, slide_key, update
+from secondread.v1 import jobs_pb2
+from secondread.v1.jobs_pb2 import Job, JobSpec
+from secondread.v1.records_pb2 import JobRecord, SlideRecord
+from secondread_gateway import metrics
+from secondread_gateway.jobs import indexes
+from secondread_gateway.jobs.completions import Completions
+from secondread_gateway.models.registry import Registry
+
+FINAL = (jobs_pb2.SUCCEEDED, jobs_pb2.FAILED, jobs_pb2.CANCELLED)
+MAX_TAKEOVERS = 10
+TRAINED_MODEL = "model"
+
+
+def artefact_key(job_id: str, epoch: int, name: str = "") -> str:
+    return job_key(job_id, f"artefacts/{epoch}/{name}")
+
+
+def visible(record: JobRecord) -> Job:
+    """The job as callers see it: finished only once it is in the log of completions."""
+    job = record.job
+    if job.state in FINAL and not record.completion:
+        return Job(
+            id=job.id,
+            kind=job.kind,
+            state=jobs_pb2.RUNNING,
+            accession=job.accession,
+            create_time=job.create_time,
+        )
+    return job
+
+
+class Ledger:
+    def __init__(self, store: Store, registry: Registry, lease_s: float) -> None:
+        self.store, self._registry, self.lease_s = store, registry, lease_s
+        self.hashes = indexes.KeyedHashes(store)
+        self.completions = Completions(store)
+
+    def find(self, job_id: str) -> JobRecord | None:
+        return load(self.store, job_key(job_id), JobRecord)
+
+    def get(self, job_id: str) -> JobRecord:
+        record = self.find(job_id) if re.fullmatch("[0-9a-f]{32}", job_id) else None
+        if record is None or record.deleted:
+            raise SecondreadError("There is no such job, or it has been deleted.", Code.NOT_FOUND)
+        return record
+
+    def spec(self, job_id: str) -> JobSpec | None:
+        return load(self.store, job_key(job_id, "spec"), JobSpec)
+
+    def submit(
+        self, request_id: str, spec: JobSpec, slides: Sequence[str], admit: Callable[[], str]
+    ) -> JobRecord:
+        """Record and queue a job. `admit` is asked of new ones only; it refuses, or names the model."""
+        job_id = self.hashes.job(request_id) if request_id else secrets.token_hex(16)
+        data = spec.SerializeToString(deterministic=True)
+        digest = hashlib.sha256(data).hexdigest()
+
+        def create(record: JobRecord) -> bool:
+            if record.HasField("job"):
+                return False
+            kind = spec.WhichOneof("kind")
+            job = Job(id=job_id, kind=kind, accession=spec.accession, state=jobs_pb2.QUEUED)
+            job.model = admit()
+            job.create_time.GetCurrentTime()
+            case = self.hashes.case(spec.accession)
+            record.CopyFrom(JobRecord(job=job, spec_sha256=digest, slides=slides, case_key=case))
+            if spec.accession:  # First, so that deleting the case finds whatever follows.
+                self.store.put(indexes.by_case(case) + indexes.newest_first(job), b"")
+            return True
+
+        record = update(self.store, job_key(job_id), JobRecord, create)
+        if record.deleted or record.spec_sha256 != digest:
+            used = "a job that has been deleted" if record.deleted else "a different request"
+            raise SecondreadError(
+                f"This request id belongs to {used}. Use a new one.", Code.CONFLICT
+            )
+        if record.job.state == jobs_pb2.QUEUED:
+            for sha256 in record.slides:
+                self.store.put(indexes.users_of(sha256) + job_id, b"")
+                update(self.store, slide_key(sha256), SlideRecord, _claim_slide)
+            self.store.put(indexes.BY_TIME + indexes.newest_first(record.job), b"")
+            GuardedStore(self.store).put(job_key(job_id, "spec"), data)
+            self.store.put(indexes.queue_key(record.job), b"")
+        return record
+
+    def claim(self, job_id: str) -> tuple[JobRecord, bool]:
+        """Take a job that is queued or whose lease has run out. Gives the record either way."""
+        taken = False
+
+        def change(record: JobRecord) -> bool:
+            nonlocal taken
+            job, taken = record.job, False
+            lapsed = job.state == jobs_pb2.RUNNING and lease_left_s(record) <= 0
+            if job.state != jobs_pb2.QUEUED and not lapsed:
+                return False
+            record.takeovers += lapsed
+            record.epoch += 1
+            if record.takeovers > MAX_TAKEOVERS:
+                cause = "The job was interrupted too many times. Check the services' logs."
+                _finish(job, Job(error=from_error(SecondreadError(cause, Code.UNAVAILABLE))))
+            else:
+                job.state, taken = jobs_pb2.RUNNING, True
+                self._extend(record)
+            return True
+
+        return update(self.store, job_key(job_id), JobRecord, change), taken
+
+    def renew(self, job_id: str, epoch: int, progress: jobs_pb2.Progress) -> bool:
+        def change(record: JobRecord) -> None:
+            record.job.progress.CopyFrom(progress)
+            self._extend(record)
+
+        return self._as_holder(job_id, epoch, change)
+
+    def release(self, job_id: str, epoch: int) -> bool:
+        """Put a job back for any gateway to take at once."""
+        return self._as_holder(job_id, epoch, lambda r: setattr(r.job, "state", jobs_pb2.QUEUED))
+
+    def commit(self, job_id: str, epoch: int, outcome: Job) -> bool:
+        """Finish a job, unless it has been taken over, cancelled or deleted."""
+        return self._as_holder(job_id, epoch, lambda record: _finish(record.job, outcome))
+
+    def cancel(self, job_id: str) -> JobRecord:
+        def change(record: JobRecord) -> bool:
+            if record.job.state not in (jobs_pb2.QUEUED, jobs_pb2.RUNNING):
+                return False
+            _finish(record.job, Job(state=jobs_pb2.CANCELLED))
+            record.epoch += 1  # So that what the holder wrote is not this job's.
+            return True
+
+        return self.settle(update(self.store, job_key(job_id), JobRecord, change))
+
+    def settle(self, record: JobRecord) -> JobRecord:
+        """What follows a final state. Any gateway that finds it undone may do it."""
+        job = record.job
+        if job.state not in FINAL:
+            return record
+        if not record.completion:
+            if job.kind == "training" and job.state == jobs_pb2.SUCCEEDED:
+                model = self.store.get(artefact_key(job.id, record.epoch, TRAINED_MODEL))
+                self._registry.add(model, training_job=job.id)
+            record = self.completions.append(job.id)
+        for epoch in range(1, record.epoch):
+            self.store.delete_all(artefact_key(job.id, epoch))
+        self.store.delete(indexes.queue_key(job))
+        return record
+
+    def _as_holder(self, job_id: str, epoch: int, edit: Callable[[JobRecord], None]) -> bool:
+        held = False
+
+        def change(record: JobRecord) -> bool:
+            nonlocal held
+            held = record.epoch == epoch and record.job.state == jobs_pb2.RUNNING
+            if held:
+                edit(record)
+            return held
+
+        record = update(self.store, job_key(job_id), JobRecord, change)
+        if held and record.job.state in FINAL:
+            metrics.count_finished(record.job)
+        return held
+
+    def _extend(self, record: JobRecord) -> None:
+        record.lease_expiry.FromMilliseconds(round((time.time() + self.lease_s) * 1000))
+
+
+def lease_left_s(record: JobRecord) -> float:
+    return record.lease_expiry.ToMilliseconds() / 1000 - time.time()
+
+
+def _finish(job: Job, outcome: Job) -> None:
+    job.state = jobs_pb2.FAILED if outcome.HasField("error") else jobs_pb2.SUCCEEDED
+    job.MergeFrom(outcome)
+    job.ClearField("progress")
+    job.finish_time.GetCurrentTime()
+
+
+def _claim_slide(record: SlideRecord) -> bool:
+    """A change to the record makes a deletion that is under way look at the users again."""
+    record.use_time.GetCurrentTime()
+    return bool(record.files)

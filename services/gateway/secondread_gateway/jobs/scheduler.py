@@ -1,0 +1,174 @@
+"""Takes jobs from the queue, holds their leases while they run, and commits them."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from secondread.errors import Code, SecondreadError
+from secondread.messages import from_error
+from secondread.serving.logs import as_error, log
+from secondread.serving.service import LANES, Site
+from secondread.v1.jobs_pb2 import Job, JobSpec, Progress
+from secondread.v1.records_pb2 import JobRecord
+from secondread_gateway import metrics
+from secondread_gateway.jobs import indexes
+from secondread_gateway.jobs.ledger import Ledger, artefact_key, lease_left_s
+from secondread_gateway.pipeline.calls import Workers
+from secondread_gateway.pipeline.run import PASSING, Run
+
+_SCAN_S = 1.0
+_BEAT_S = 0.25
+_RESTARTS = 2
+
+
+class Scheduler:
+    """`perform` does a job's work. An embedded gateway takes only the jobs sent to it."""
+
+    def __init__(self, site: Site, ledger: Ledger, perform: Callable[[Run, JobSpec], Job]) -> None:
+        self._site, self._ledger, self._perform = site, ledger, perform
+        policy = site.policy
+        self._slots = dict(zip(LANES, (policy.analysis_slots, policy.research_slots), strict=True))
+        self._pools = {lane: ThreadPoolExecutor(policy.parallel_calls, lane) for lane in LANES}
+        self._workers = Workers(site.channels)
+        self._running: dict[str, tuple[Run, threading.Thread]] = {}
+        self._submitted: set[str] = set()
+        self._leased_until: dict[str, float] = {}
+        self._wake, self._stopping = threading.Event(), threading.Event()
+        self._scanner = threading.Thread(target=self._keep_scanning, daemon=True)
+        self.depth: Counter[str] = Counter()
+        self.finished = threading.Condition()
+        self.lost: dict[str, SecondreadError] = {}
+        """Embedded jobs whose end could not be recorded, as on a full disk."""
+
+    def start(self) -> None:
+        self._scanner.start()
+
+    def stop(self) -> None:
+        """Give up running jobs. Their finished stages are in the store for whoever goes on."""
+        self._stopping.set()
+        self._wake.set()
+        self._scanner.join()
+        running = list(self._running.values())
+        for run, _ in running:
+            run.stop()
+        for _, thread in running:
+            thread.join()
+        for pool in self._pools.values():
+            pool.shutdown(cancel_futures=True)
+
+    def submitted(self, job: Job) -> None:
+        if self._site.policy.embedded:
+            self._submitted.add(job.id)
+        self.depth[indexes.lane_of(job)] += 1
+        self._wake.set()
+
+    def interrupt(self, job_id: str) -> None:
+        if running := self._running.get(job_id):
+            running[0].stop()
+
+    def scan(self) -> None:
+        """One listing of the queue, and a read of each job that might be free to take."""
+        queue = list(indexes.waiting(self._ledger.store))
+        if self._site.policy.embedded:
+            queue = [marker for marker in queue if marker.job_id in self._submitted]
+        now = time.time()
+        self.depth = Counter(marker.lane for marker in queue)
+        for lane in LANES:
+            oldest = min((marker.created for marker in queue if marker.lane == lane), default=now)
+            metrics.QUEUE_DEPTH.labels(lane).set(self.depth[lane])
+            metrics.OLDEST_JOB_AGE.labels(lane).set(now - oldest)
+        self._leased_until = {job: end for job, end in self._leased_until.items() if end > now}
+        for marker in queue:
+            busy = sum(run.lane == marker.lane for run, _ in list(self._running.values()))
+            taken = marker.job_id in self._running or marker.job_id in self._leased_until
+            if busy < self._slots[marker.lane] and not taken and not self._stopping.is_set():
+                self._try_to_take(marker)
+
+    def _keep_scanning(self) -> None:
+        while not self._stopping.is_set():
+            self._wake.clear()
+            try:
+                self.scan()
+            except Exception as error:
+                log("scan failed", logging.WARNING, code=as_error(error).code.value)
+            self._wake.wait(_SCAN_S)
+
+    def _try_to_take(self, marker: indexes.Waiting) -> None:
+        record, taken = self._ledger.claim(marker.job_id)
+        if taken:
+            lane = marker.lane
+            run = Run(record, lane, self._site, self._workers, self._pools[lane])
+            thread = threading.Thread(target=self._hold, args=(run, record), daemon=True)
+            self._running[run.id] = run, thread
+            thread.start()
+        elif record.deleted or not record.HasField("job"):
+            self._ledger.store.delete(marker.key)
+        else:
+            self._ledger.settle(record)
+            self._leased_until[marker.job_id] = time.time() + lease_left_s(record)
+
+    def _hold(self, run: Run, record: JobRecord) -> None:
+        log("job started", job=run.id, epoch=record.epoch)
+        over = threading.Event()
+        threading.Thread(target=self._keep_lease, args=(run, over), daemon=True).start()
+        try:
+            self._conclude(run, self._work(run))
+        except Exception as raised:  # The lease runs out, and the job is taken again.
+            error = as_error(raised, job=run.id)
+            log("job interrupted", logging.WARNING, job=run.id, code=error.code.value)
+            if self._site.policy.embedded:
+                self.lost[run.id] = error
+        finally:
+            over.set()
+            del self._running[run.id]
+            self._wake.set()
+            with self.finished:
+                self.finished.notify_all()
+
+    def _work(self, run: Run, restarts: int = _RESTARTS) -> Job | None:
+        """The outcome, or None if the run was stopped."""
+        try:
+            spec = self._ledger.spec(run.id)
+            return self._perform(run, spec) if spec else None
+        except Exception as raised:
+            error = as_error(raised, job=run.id)
+            if run.stopped.is_set() or error.code == Code.CANCELLED:
+                return None
+            if error.code == Code.NOT_FOUND and restarts:  # The cache was pruned meanwhile.
+                run.notes.clear()
+                return self._work(run, restarts - 1)
+            if error.code in PASSING and not self._site.policy.embedded:
+                raise error from None
+            return Job(error=from_error(error))
+
+    def _conclude(self, run: Run, outcome: Job | None) -> None:
+        ledger = self._ledger
+        if outcome is None:
+            ledger.release(run.id, run.epoch)
+        else:
+            outcome.artefacts.extend(run.artefacts())
+            outcome.notes.extend(dict.fromkeys(run.notes))
+            ledger.commit(run.id, run.epoch, outcome)
+        record = ledger.find(run.id) or JobRecord()
+        if record.epoch == run.epoch and outcome is not None:
+            ledger.settle(record)
+            log("job finished", job=run.id, code=outcome.error.code or "OK")
+        else:
+            ledger.store.delete_all(artefact_key(run.id, run.epoch))
+            log("job given up", job=run.id)
+
+    def _keep_lease(self, run: Run, over: threading.Event) -> None:
+        renewed, told = time.monotonic(), Progress()
+        while not over.wait(_BEAT_S):
+            progress, age_s = run.progress, time.monotonic() - renewed
+            if age_s > self._ledger.lease_s / 4 or (progress != told and age_s > 2 * _BEAT_S):
+                try:
+                    if not self._ledger.renew(run.id, run.epoch, progress):
+                        run.stop()
+                        return
+                    renewed, told = time.monotonic(), progress
+                except SecondreadError:
+                    log("lease not renewed", logging.WARNING, job=run.id)

@@ -1,0 +1,1 @@
+"""Model files, their recipes, and the registry that holds them."""

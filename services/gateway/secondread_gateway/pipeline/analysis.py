@@ -1,0 +1,79 @@
+"""An analysis: the slides of one case, a model, and a verdict with its evidence."""
+
+from secondread import __version__
+from secondread.messages import from_error
+from secondread.v1 import result_pb2
+from secondread.v1.featurizer_pb2 import ExportNucleiRequest
+from secondread.v1.jobs_pb2 import Analysis, Job
+from secondread.v1.result_pb2 import CaseResult, Result
+from secondread_gateway import verdicts
+from secondread_gateway.models.files import ModelFile
+from secondread_gateway.pipeline import exports
+from secondread_gateway.pipeline.bags import bags_of, predict
+from secondread_gateway.pipeline.fitting import Fitted
+from secondread_gateway.pipeline.results import slide_result
+from secondread_gateway.pipeline.run import Run
+from secondread_gateway.pipeline.specimens import Specimen, each, find_tissue, guarded
+from secondread_gateway.reports.slide import write_slide_report
+
+_TOP_REGIONS = 5
+
+
+def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
+    manifest, fitted = model.manifest, Fitted.load(run, model)
+    classes = list(manifest.classes)
+    specimens = [Specimen(slide, f"{index}/") for index, slide in enumerate(analysis.slides)]
+    find_tissue(run, specimens)
+    fitted.describe(run, specimens)
+    each(run, "table of nuclei", specimens, lambda specimen: _export_nuclei(run, specimen))
+
+    def identity(specimen: Specimen) -> Result:
+        return Result(
+            classes=classes,
+            accession=run.accession,
+            specimen_id=specimen.input.specimen_id,
+            slide_id=specimen.input.slide_id,
+            slide_sha256=specimen.input.sha256,
+            model_sha256=run.model,
+            software_version=__version__,
+            synthetic=manifest.synthetic,
+        )
+
+    def conclude(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:
+        bags = bags_of(specimen)
+        answers = run.step("verdict", lambda: predict(run, fitted.classifier, bags, explain=True))
+        result, verdict = slide_result(specimen, bags, answers, classes, manifest.advisory)
+        result.MergeFrom(identity(specimen))
+        features = exports.region_features(run, specimen)
+        exports.write_regions_csv(run, specimen, result, features)
+        write_slide_report(run, specimen, result, features, analysis.nucleus_outlines)
+        return result, verdict
+
+    summaries, found = [], []
+    for specimen in specimens:
+        result, verdict = guarded(specimen, conclude, specimen) or _failure(specimen)
+        if specimen.error:
+            result.MergeFrom(identity(specimen))
+        exports.write_result_json(run, specimen, result)
+        del result.regions[_TOP_REGIONS:], result.references[:]
+        summaries.append(Result.FromString(result.SerializeToString()))  # Lets the rest be freed.
+        found.append(verdict)
+    case = verdicts.worst(found, len(classes), "slides")
+    return Job(result=CaseResult(**case.fields(classes), slides=summaries))
+
+
+def _failure(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:
+    assert specimen.error
+    verdict = verdicts.cannot_assess(result_pb2.UNREADABLE, specimen.error.message)
+    return Result(**verdict.fields(()), error=from_error(specimen.error)), verdict
+
+
+def _export_nuclei(run: Run, specimen: Specimen) -> None:
+    run.featurizer.ExportNuclei(
+        ExportNucleiRequest(
+            slide=specimen.ref,
+            tiles=specimen.measured,
+            regions=specimen.regions,
+            output=run.output(specimen.folder + "nuclei.parquet"),
+        )
+    )

@@ -1,0 +1,169 @@
+"""A cohort's images as labelled cases. The classifier is told numbers, never ids or names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from secondread.errors import Code, SecondreadError
+from secondread.limits import MAX_CLASSES
+from secondread.v1 import classifier_pb2
+from secondread.v1.common_pb2 import CohortImage, SlideInput
+from secondread.v1.work_pb2 import SlideRegions
+from secondread_gateway.pipeline.bags import Bag, bags_of
+from secondread_gateway.pipeline.run import Run
+from secondread_gateway.pipeline.specimens import Specimen, find_tissue
+
+_KNOWN_ORDER = ("benign", "malignant")
+
+
+@dataclass
+class Case:
+    """A slide or a core with its class. `image` is its first row in the cohort."""
+
+    bag: Bag
+    image: CohortImage
+    patient_id: str
+    patient: int
+    label: int
+
+    @property
+    def name(self) -> str:
+        slide = self.image.input.slide_id
+        return f"{slide}, {self.bag.place.name}" if self.bag.place else slide
+
+    def samples(self) -> Iterator[SlideRegions]:
+        """Its regions as they are known before any nucleus is found."""
+        place = self.bag.place
+        for specimen in self.bag.specimens:
+            regions = (r for r in specimen.survey.regions if not place or r.id == place.region_id)
+            yield SlideRegions(slide=specimen.ref, regions=regions)
+
+    def message(self) -> classifier_pb2.Bag:
+        bag = self.bag.message()
+        bag.patient, bag.label, bag.split = self.patient, self.label, self.image.split
+        return bag
+
+
+def spelling(label: str) -> str:
+    return " ".join(label.split()).casefold()
+
+
+def labelled(images: Sequence[CohortImage]) -> Iterator[tuple[CohortImage, str, str]]:
+    """The row, the patient and the label of each image, or of each core of an array."""
+    for image in images:
+        if image.input.HasField("array"):
+            entries = (entry for entry in image.input.array.map.entries if not entry.control)
+            yield from ((image, entry.patient, entry.label) for entry in entries)
+        else:
+            yield image, image.patient or image.input.slide_id or image.input.sha256, image.label
+
+
+def ordered_classes(images: Sequence[CohortImage], given: Sequence[str]) -> list[str]:
+    """The cohort's classes, mildest first. With two, `given` may name the worse one alone."""
+    found: dict[str, str] = {}
+    for _, _, label in labelled(images):
+        found.setdefault(spelling(label), label.strip())
+    if "" in found or not found:
+        raise SecondreadError("Every slide, and every core but the controls, needs a label.")
+    if len(found) > MAX_CLASSES:
+        raise SecondreadError(
+            f"The cohort has {len(found)} classes; the limit is {MAX_CLASSES}. Check --label, or "
+            "join some with --group.",
+            Code.TOO_LARGE,
+        )
+    names = ", ".join(found.values())
+    if len(found) == 1:
+        raise SecondreadError(
+            f"The cohort has one class only ({names}). Add cases of another, or check --label."
+        )
+    order = [spelling(name) for name in given] or list(_KNOWN_ORDER)
+    if len(order) == 1 and len(found) == 2:
+        order = [*(name for name in found if name not in order), *order]
+    if sorted(order) != sorted(found):
+        raise SecondreadError(
+            f"The cohort's classes are {names}. Say which is the worse with --positive CLASS or, "
+            "for three or more, list them all from mildest to worst: --positive A,B,C."
+        )
+    return [found[name] for name in order]
+
+
+def check_cohort(images: Sequence[CohortImage]) -> None:
+    """Refuse what would put one patient or one image on both sides of a fold."""
+    seen: dict[str, CohortImage] = {}
+    slides: dict[str, CohortImage] = {}
+    for image in images:
+        slide = image.input.slide_id
+        if (first := seen.setdefault(image.input.sha256, image)) is not image:
+            raise SecondreadError(
+                f"One image is listed twice, in slides {first.input.slide_id} and {slide}. "
+                "Remove one, and put all its regions in one file."
+            )
+        first = slides.setdefault(slide or image.input.sha256, image)
+        if (first.patient, spelling(first.label)) != (image.patient, spelling(image.label)):
+            raise SecondreadError(f"Slide {slide} has two labels or two patients. Give it one.")
+        if image.split not in ("", "train", "test") or bool(image.split) != bool(images[0].split):
+            raise SecondreadError(f"Slide {slide}: a split is train or test, on every row or none.")
+        if image.input.HasField("array") != images[0].input.HasField("array"):
+            raise SecondreadError("A cohort is either arrays or slides. Make one for each.")
+        if image.input.HasField("array") and not image.input.array.map.entries:
+            raise SecondreadError(f"Array {slide} needs a map, to give its patients and labels.")
+    sides: dict[str, str] = {}
+    for image, patient, _ in labelled(images):
+        if sides.setdefault(patient, image.split) != image.split:
+            raise SecondreadError(f"Patient {patient} is in both train and test. Choose one side.")
+
+
+def read_cohort(
+    run: Run, images: Sequence[CohortImage], classes: Sequence[str], drawn: bool = True
+) -> tuple[list[Specimen], list[Case]]:
+    """Survey the images, and group them into cases. Without `drawn`, drawn regions are ignored."""
+    specimens = []
+    for index, image in enumerate(images):
+        given = SlideInput()
+        given.CopyFrom(image.input)
+        if not drawn and not given.HasField("array"):
+            given.ClearField("annotations")
+        specimens.append(Specimen(given, f"{index}/"))
+    find_tissue(run, specimens)
+    require_sound(specimens)
+    numbers = {spelling(name): number for number, name in enumerate(classes)}
+    patients: dict[str, int] = {}
+    cases: dict[object, Case] = {}
+
+    def add(key: object, bag: Bag, image: CohortImage, patient: str, label: str) -> None:
+        if key in cases:
+            cases[key].bag.specimens += bag.specimens
+        else:
+            number = patients.setdefault(patient, len(patients))
+            cases[key] = Case(bag, image, patient, number, class_number(numbers, label))
+
+    for image, specimen in zip(images, specimens, strict=True):
+        for bag in bags_of(specimen):
+            if bag.place is None:
+                _, patient, label = next(labelled([image]))
+                add(image.input.slide_id or image.input.sha256, bag, image, patient, label)
+            elif bag.place.entry.patient:
+                add(len(cases), bag, image, bag.place.entry.patient, bag.place.entry.label)
+    if not all(image.patient or image.input.HasField("array") for image in images):
+        run.notes.append(
+            "Slides with no patient were taken as a patient each. If any share one, add a "
+            "`patient` column: the figures are too good without it."
+        )
+    return specimens, list(cases.values())
+
+
+def class_number(numbers: Mapping[str, int], label: str) -> int:
+    if spelling(label) not in numbers:
+        raise SecondreadError(
+            f"The label {label!r} is not one of the classes ({', '.join(numbers)}). Correct it, "
+            "or join classes with --group."
+        )
+    return numbers[spelling(label)]
+
+
+def require_sound(specimens: Sequence[Specimen]) -> None:
+    """A cohort is not quietly trained or measured on fewer images than it lists."""
+    for specimen in specimens:
+        try:
+            specimen.require_whole()
+        except SecondreadError as error:
+            raise error.about(f"Slide {specimen.input.slide_id}") from None

@@ -1,0 +1,34 @@
+"""Which function does each kind of job. Each is imported when first needed, to start quickly."""
+
+from secondread.v1.jobs_pb2 import Job, JobSpec
+from secondread_gateway.jobs.ledger import Ledger
+from secondread_gateway.models.registry import Registry
+from secondread_gateway.pipeline.run import Run
+
+
+def perform(ledger: Ledger, registry: Registry, run: Run, spec: JobSpec) -> Job:
+    if spec.HasField("analysis"):
+        from secondread_gateway.pipeline.analysis import analyse
+
+        return analyse(run, spec.analysis, registry.file(run.model))
+    if spec.HasField("training"):
+        from secondread_gateway.pipeline.training import train
+
+        return train(run, spec.training)
+    if spec.HasField("evaluation"):
+        from secondread_gateway.pipeline.evaluation import cross_validate, evaluate_model
+
+        if not run.model:
+            return cross_validate(run, spec.evaluation)
+        training_job = registry.training_job(run.model)
+        trained_by = ledger.spec(training_job) if training_job else None
+        return evaluate_model(run, spec.evaluation, registry.file(run.model), trained_by)
+    from secondread_gateway.pipeline import steps
+
+    if spec.HasField("segmentation"):
+        return steps.segment(run, spec.segmentation)
+    if spec.HasField("dearraying"):
+        return steps.dearray(run, spec.dearraying)
+    if spec.HasField("codebook_fitting"):
+        return steps.make_codebook(run, spec.codebook_fitting)
+    return steps.encode(run, spec.encoding)

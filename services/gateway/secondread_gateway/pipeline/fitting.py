@@ -1,0 +1,99 @@
+"""The fitted parts of a model: fitting each on training cases, and applying the first two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from secondread.v1.classifier_pb2 import FitRequest, FitResponse
+from secondread.v1.models_pb2 import Recipe
+from secondread.v1.nuclei_pb2 import FitSegmenterRequest, FitSegmenterResponse
+from secondread.v1.texton_pb2 import EncodeRequest, FitCodebookRequest
+from secondread.v1.work_pb2 import SlideRegions
+from secondread_gateway.models.files import ModelFile
+from secondread_gateway.pipeline.cohorts import Case
+from secondread_gateway.pipeline.run import Run
+from secondread_gateway.pipeline.specimens import (
+    Specimen,
+    count_textons,
+    describe_regions,
+    find_nuclei,
+)
+
+
+@dataclass
+class Fitted:
+    """A recipe, and the keys of its parts. `codebook` is empty if it uses no textons."""
+
+    recipe: Recipe
+    segmenter: str
+    codebook: str = ""
+    classifier: str = ""
+
+    @classmethod
+    def load(cls, run: Run, model: ModelFile) -> "Fitted":
+        keys = {name: run.workspace.put_fitted(data) for name, data in model.parts.items()}
+        return cls(model.manifest.recipe, **keys)
+
+    def parts(self, run: Run) -> dict[str, bytes]:
+        keys = {name: getattr(self, name) for name in ("segmenter", "codebook", "classifier")}
+        return {name: run.workspace.store.get(key) for name, key in keys.items() if key}
+
+    def describe(self, run: Run, specimens: Sequence[Specimen]) -> None:
+        """Bring each specimen's tables up to date with these parts. No label is involved."""
+        stale = [one for one in specimens if one.described_with[0] != self.segmenter]
+        find_nuclei(run, stale, self.segmenter)
+        describe_regions(run, stale)
+        parts = self.segmenter, self.codebook, self.recipe.sample_px
+        if self.codebook:
+            settings = EncodeRequest(part=self.codebook, sample_px=self.recipe.sample_px)
+            count_textons(run, [one for one in specimens if one.described_with != parts], settings)
+        for specimen in specimens:
+            specimen.described_with = parts
+            for batch in () if self.codebook else specimen.batches:
+                batch.tables.ClearField("histograms")
+
+
+def fit_segmenter(
+    run: Run, name: str, samples: Sequence[SlideRegions], seed: int = 0
+) -> FitSegmenterResponse:
+    """Only the colour mixture learns from the samples."""
+    request = FitSegmenterRequest(name=name)
+    if name == "gmm":
+        request.MergeFrom(FitSegmenterRequest(samples=samples, seed=seed))
+    return run.step("segmenter", lambda: run.segmenter.FitSegmenter(request))
+
+
+def fit_codebook(run: Run, recipe: Recipe, samples: Sequence[SlideRegions]) -> str:
+    request = FitCodebookRequest(
+        samples=samples,
+        bank=recipe.bank,
+        size=recipe.size,
+        normalise=recipe.normalise,
+        seed=recipe.seed,
+    )
+    return run.step("codebook", lambda: run.texton.FitCodebook(request).part)
+
+
+def fit_without_labels(run: Run, recipe: Recipe, cases: Sequence[Case]) -> Fitted:
+    samples = [sample for case in cases for sample in case.samples() if sample.regions]
+    segmenter = fit_segmenter(run, recipe.segmenter, samples, recipe.seed)
+    fitted = Fitted(Recipe(segmenter=segmenter.name), segmenter.part)
+    fitted.recipe.MergeFrom(recipe)
+    if recipe.size:
+        fitted.codebook = fit_codebook(run, recipe, samples)
+    return fitted
+
+
+def fit_classifier(
+    run: Run, recipe: Recipe, classes: Sequence[str], cases: Sequence[Case]
+) -> FitResponse:
+    return run.classifier.Fit(
+        FitRequest(
+            method=recipe.method,
+            features=recipe.features,
+            classes=classes,
+            bags=[case.message() for case in cases if case.bag.scorable],
+            miss_rate=recipe.miss_rate,
+            false_alarm_rate=recipe.false_alarm_rate,
+            seed=recipe.seed,
+        )
+    )

@@ -1,0 +1,121 @@
+"""Building a slide's result from its bags and the classifier's answers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import shapely
+
+from secondread.messages import from_shape, outline_um
+from secondread.v1.classifier_pb2 import PredictResponse
+from secondread.v1.result_pb2 import CoreResult, Coverage, PatientResult, RegionResult, Result
+from secondread_gateway import verdicts
+from secondread_gateway.pipeline.bags import Bag, Row
+from secondread_gateway.pipeline.specimens import Specimen
+from secondread_gateway.verdicts import Verdict
+
+
+def slide_result(
+    specimen: Specimen,
+    bags: Sequence[Bag],
+    answers: PredictResponse,
+    classes: Sequence[str],
+    advisory: bool,
+) -> tuple[Result, Verdict]:
+    pairs = list(zip(bags, answers.verdicts, strict=True))
+    found = [bag.verdict(answer, len(classes), advisory) for bag, answer in pairs]
+    verdict = verdicts.worst(found, len(classes), "cores")
+    rows = [row for bag, answer in pairs for row in bag.rows(answer)]
+    rows.sort(key=lambda row: (not row.score.HasField("score"), -row.score.score))
+    result = Result(
+        **verdict.fields(classes),
+        region_count=len(rows),
+        nuclei=sum(tile.nuclei for tile in specimen.nuclei),
+        coverage=_summed([bag.coverage(answer) for bag, answer in pairs]),
+        references=answers.references,
+        notes=_notes(specimen),
+        frame=specimen.survey.frame,
+    )
+    names = _region_names(specimen)
+    for rank, row in enumerate(rows, 1):
+        result.regions.append(_region(specimen, row, rank, names.get(row.region.id, "")))
+    if specimen.is_array:
+        _add_cores(result, specimen, bags, found, classes)
+    return result, verdict
+
+
+def _region(specimen: Specimen, row: Row, rank: int, name: str) -> RegionResult:
+    frame, scored = specimen.survey.frame, row.score.HasField("score")
+    outline_px = shapely.transform(
+        outline_um(row.region), lambda points: (points / (frame.mpp_x, frame.mpp_y)).round(2)
+    )
+    return RegionResult(
+        id=row.region.id,
+        name=name,
+        kind=row.region.kind,
+        polygons=from_shape(outline_px),
+        area_um2=row.region.area_um2,
+        nuclei=row.state.nuclei,
+        rank=rank if scored else 0,
+        score=row.score.score if scored else None,
+        unscored=row.unscored,
+        explanation=row.score.explanation if scored else None,
+    )
+
+
+def _region_names(specimen: Specimen) -> dict[int, str]:
+    if specimen.is_array:
+        return {place.region_id: place.name for place in specimen.places}
+    return dict(enumerate((drawn.name for drawn in specimen.input.annotations.regions), 1))
+
+
+def _add_cores(
+    result: Result,
+    specimen: Specimen,
+    bags: Sequence[Bag],
+    found: Sequence[Verdict],
+    classes: Sequence[str],
+) -> None:
+    by_place = {id(bag.place): verdict for bag, verdict in zip(bags, found, strict=True)}
+    by_patient: defaultdict[str, list[Verdict]] = defaultdict(list)
+    for place in specimen.places:
+        core, entry, verdict = place.core, place.entry, by_place.get(id(place))
+        if verdict or entry.control:
+            result.cores.append(
+                CoreResult(
+                    block=core.block,
+                    row=core.row,
+                    column=core.column,
+                    patient=entry.patient,
+                    control=entry.control,
+                    region_id=place.region_id,
+                    **(verdict.fields(classes) if verdict else {}),
+                )
+            )
+        if verdict and entry.patient:
+            by_patient[entry.patient].append(verdict)
+    for patient, cores in by_patient.items():
+        fields = verdicts.worst(cores, len(classes), "cores").fields(classes)
+        result.patients.append(PatientResult(patient=patient, cores=len(cores), **fields))
+
+
+def _summed(coverages: Sequence[Coverage]) -> Coverage:
+    left_out: Counter[str] = Counter()
+    for coverage in coverages:
+        left_out.update(coverage.left_out_um2)
+    return Coverage(
+        tissue_um2=sum(coverage.tissue_um2 for coverage in coverages),
+        scored_um2=sum(coverage.scored_um2 for coverage in coverages),
+        left_out_um2=left_out,
+    )
+
+
+def _notes(specimen: Specimen) -> list[str]:
+    notes = list(specimen.survey.notes)
+    if left_out := specimen.input.annotations.left_out:
+        shapes = ", ".join(f"{kind} ({count})" for kind, count in sorted(left_out.items()))
+        notes.append(f"Shapes that are not regions were left out: {shapes}.")
+    if specimen.unreadable:
+        notes.append(f"{len(specimen.unreadable)} tiles: {specimen.unreadable[0].error.message}")
+    if specimen.is_array:
+        notes.append("An array's own verdict is that of its worst core. See each patient's.")
+    return notes

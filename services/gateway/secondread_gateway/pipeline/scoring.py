@@ -1,0 +1,119 @@
+"""Held-out verdicts as metrics.json, predictions.csv and a report."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+
+from secondread.spreadsheet import write_csv
+from secondread.v1.classifier_pb2 import SelectionCurve
+from secondread.v1.jobs_pb2 import Evaluation
+from secondread.v1.metrics_pb2 import Outcome, ScoreRequest
+from secondread.v1.result_pb2 import ReasonCode, Status
+from secondread_gateway import verdicts
+from secondread_gateway.pipeline.cohorts import Case, class_number, spelling
+from secondread_gateway.pipeline.run import Run
+from secondread_gateway.reports.evaluation import write_evaluation_report
+
+
+@dataclass
+class HeldOut:
+    method: str
+    repeat: int
+    case: Case
+    verdict: verdicts.Verdict
+
+
+def write_scores(
+    run: Run,
+    evaluation: Evaluation,
+    classes: Sequence[str],
+    held_out: Sequence[HeldOut],
+    curves: Mapping[str, Sequence[SelectionCurve]],
+) -> None:
+    outcomes = _outcomes(held_out, classes, evaluation.by)
+    request = ScoreRequest(classes=classes, outcomes=outcomes, seed=evaluation.recipe.seed)
+    scored = MessageToDict(run.step("metrics", lambda: run.classifier.Score(request)).metrics)
+    metrics = {one.method: _tidy(scored[one.method]) for one in _firsts(held_out)}
+    run.write("metrics.json", json.dumps(metrics, indent=1, ensure_ascii=False).encode())
+    header = ["method", "repeat", "slide", "patient", "truth", "status", "label"]
+    with run.writing_text("predictions.csv") as file:
+        write_csv(
+            file,
+            [*header, *(f"p_{name}" for name in classes), "reasons"],
+            (_row(one, classes) for one in held_out),
+        )
+    write_evaluation_report(run, evaluation, classes, metrics, curves)
+
+
+def _firsts(held_out: Sequence[HeldOut]) -> list[HeldOut]:
+    return list({one.method: one for one in held_out}.values())
+
+
+def _outcomes(held_out: Sequence[HeldOut], classes: Sequence[str], by: str) -> Iterator[Outcome]:
+    """Each slide or core, and then each patient, who takes the class of the worst."""
+    numbers = {spelling(name): number for number, name in enumerate(classes)}
+    case_numbers: dict[int, int] = {}
+    patients = defaultdict(list)
+
+    def outcome(level: str, number: int, group: Sequence[HeldOut]) -> Outcome:
+        first, images = group[0], [one.case.image for one in group]
+        verdict = verdicts.worst([one.verdict for one in group], len(classes), "slides")
+        readers = set.intersection(*(set(image.readers) for image in images))
+        return Outcome(
+            method=first.method,
+            level=level,
+            case=number,
+            patient=first.case.patient,
+            repeat=first.repeat,
+            truth=max(one.case.label for one in group),
+            status=verdict.status,
+            label=verdict.label,
+            probabilities=verdict.probabilities,
+            subgroup=" + ".join(sorted({column(one.case, classes, by) for one in group})),
+            readers={
+                reader: max(class_number(numbers, image.readers[reader]) for image in images)
+                for reader in readers
+            },
+        )
+
+    for one in held_out:
+        number = case_numbers.setdefault(id(one.case), len(case_numbers))
+        yield outcome("core" if one.case.bag.place else "slide", number, [one])
+        patients[one.method, one.repeat, one.case.patient].append(one)
+    for (_, _, patient), group in patients.items():
+        yield outcome("patient", patient, group)
+
+
+def column(case: Case, classes: Sequence[str], name: str) -> str:
+    own = {"patient": case.patient_id, "label": classes[case.label], "slide": case.name}
+    return case.image.columns.get(name, own.get(name, ""))
+
+
+def _row(one: HeldOut, classes: Sequence[str]) -> list[str | float | None]:
+    """The label and the probabilities are those of the forced call, whatever the status."""
+    verdict, case = one.verdict, one.case
+    shares = [round(share, 6) for share in verdict.probabilities] or [None for _ in classes]
+    return [
+        one.method,
+        one.repeat + 1,
+        case.name,
+        case.patient_id,
+        classes[case.label],
+        Status.Name(verdict.status),
+        classes[verdict.label] if verdict.probabilities else "",
+        *shares,
+        " ".join(ReasonCode.Name(reason.code) for reason in verdict.reasons),
+    ]
+
+
+def _tidy(value: Any) -> Any:
+    """A Struct has no order and no integers; give it both."""
+    if isinstance(value, dict):
+        return {key: _tidy(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_tidy(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
