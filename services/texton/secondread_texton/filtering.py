@@ -1,0 +1,105 @@
+"""Filter responses of a map: everywhere by FFT, or at scattered pixels directly.
+
+A map comes with a margin of 24 pixels on each side, which is read but gets no response.
+Coordinates are counted from inside the margin.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import product
+
+import cv2
+import numpy as np
+
+from secondread.arrays import BoolArray, FloatArray, IntArray, kernel
+from secondread_texton.banks import RADIUS_PX, Bank
+
+_FFT_PX = 256
+BLOCK_PX = _FFT_PX - 2 * RADIUS_PX
+_HALF_PX = RADIUS_PX + 1
+_POINTS_AT_ONCE = 64
+
+
+def responses_in(
+    bank: Bank, maps: Sequence[FloatArray], mask: BoolArray
+) -> Iterator[tuple[FloatArray, IntArray]]:
+    """The responses where `mask` is true: for each square of 208 pixels, a block for each map.
+
+    A block is (dimensions, n) responses and the columns that the mask selects. Squares and
+    columns are in reading order. The next block overwrites this one.
+    """
+    # Rows a multiple of 4 KB apart would all fall in one set of the processor's cache.
+    filtered = np.empty((len(bank.kernels), _FFT_PX**2 + 16), np.float32)
+    filtered[:, _FFT_PX**2 :] = 0
+    planes = [row[: _FFT_PX**2].reshape(_FFT_PX, _FFT_PX) for row in filtered]
+    scratch = np.empty_like(planes[0])
+    for top, left in product(*(range(0, side, BLOCK_PX) for side in mask.shape)):
+        rows, columns = np.nonzero(mask[top : top + BLOCK_PX, left : left + BLOCK_PX])
+        # The circular convolution wraps only in the first 48 rows and columns.
+        chosen = (rows + 2 * RADIUS_PX) * _FFT_PX + columns + 2 * RADIUS_PX
+        for padded in maps if len(chosen) else ():
+            spectrum = _spectrum(padded[top : top + _FFT_PX, left : left + _FFT_PX])
+            for other, plane in zip(_spectra(bank), planes, strict=True):
+                cv2.mulSpectrums(spectrum, other, 0, scratch)
+                cv2.idft(scratch, plane, cv2.DFT_REAL_OUTPUT)
+            yield bank.pool(filtered), chosen
+
+
+def responses_at(bank: Bank, padded: FloatArray, points_px: IntArray) -> FloatArray:
+    """(dimensions, n) responses at (n, 2) pixels, x then y. The cost is in proportion to n.
+
+    A patch is folded into four quadrants, each even or odd in x and in y. A bank holds each
+    filter's mirror image, so a few combinations of each quadrant give every response.
+    """
+    bases, mixture = _quadrant_bases(bank)
+    filtered = np.empty((len(bank.kernels), len(points_px)), np.float32)
+    for start in range(0, len(points_px), _POINTS_AT_ONCE):
+        some = slice(start, start + _POINTS_AT_ONCE)
+        quadrants = _fold(padded, points_px[some])
+        parts = [quadrant @ basis for quadrant, basis in zip(quadrants, bases, strict=True)]
+        filtered[:, some] = mixture @ np.hstack(parts).T
+    return bank.pool(filtered)
+
+
+def _spectrum(image: FloatArray) -> FloatArray:
+    square = np.zeros((_FFT_PX, _FFT_PX), np.float32)
+    square[: image.shape[0], : image.shape[1]] = image
+    return np.asarray(cv2.dft(square), np.float32)
+
+
+@cache
+def _spectra(bank: Bank) -> list[FloatArray]:
+    return [_spectrum(kernel) / _FFT_PX**2 for kernel in bank.kernels]
+
+
+@cache
+def _quadrant_bases(bank: Bank) -> tuple[list[FloatArray], FloatArray]:
+    """A (625, rank) basis for each quadrant, and the (filters, all ranks) weights that mix them."""
+    corner = np.zeros((1, 2), np.intp)
+    folded = np.hstack([_fold(kernel[::-1, ::-1].copy(), corner) for kernel in bank.kernels])
+    once = np.r_[0.5, np.ones(RADIUS_PX)]  # Folding counts the middle row and column twice.
+    bases, mixtures = [], []
+    for quadrant in folded * np.outer(once, once).ravel() / 4:
+        left, strengths, right = np.linalg.svd(quadrant, full_matrices=False)
+        kept = strengths > 1e-8
+        bases.append(np.ascontiguousarray(right[kept].T, np.float32))
+        mixtures.append(left[:, kept] * strengths[kept])
+    return bases, np.hstack(mixtures, dtype=np.float32)
+
+
+@kernel()
+def _fold(padded: FloatArray, points_px: IntArray) -> FloatArray:
+    """(4, n, 625): the patch around each point, summed with its mirror images under each sign."""
+    quadrants = np.empty((4, len(points_px), _HALF_PX * _HALF_PX), np.float32)
+    for i in range(len(points_px)):
+        x, y = points_px[i, 0] + RADIUS_PX, points_px[i, 1] + RADIUS_PX
+        for v in range(_HALF_PX):
+            for u in range(_HALF_PX):
+                right, left, at = np.uintp(x + u), np.uintp(x - u), np.uintp(v * _HALF_PX + u)
+                a, b = padded[y + v, right], padded[y + v, left]
+                c, d = padded[y - v, right], padded[y - v, left]
+                quadrants[0, i, at] = (a + b) + (c + d)
+                quadrants[1, i, at] = (a + b) - (c + d)
+                quadrants[2, i, at] = (a - b) + (c - d)
+                quadrants[3, i, at] = (a - b) - (c - d)
+    return quadrants
