@@ -19,15 +19,18 @@ class Pooling(StrEnum):
     SOFT = "soft"
 
 
-def soft_maximum(scores: FloatArray, bags: Bags, temperature: float) -> FloatArray:
-    """T log mean exp(score / T) of each bag: between its mean and its maximum.
+def soft_maximum(scores: FloatArray, bags: Bags, temperature: float, spread: float) -> FloatArray:
+    """T log mean exp(score / T) of each bag, less what chance adds to it at the bag's size.
 
-    It is a mean, so it does not drift upwards as a bag of ordinary regions grows, as the maximum
-    does. It is exponential, so one outstanding region among hundreds still carries it.
+    It is exponential, so one outstanding region among hundreds carries it. It is a mean, so unlike
+    the maximum it has a limit as a bag of ordinary regions grows: spread² / 2T above their mean,
+    if they are normal with that `spread`. The approach to that limit is close to a power law.
     """
     top = bags.max(scores)
     terms = bags.shares * np.exp((scores - top[bags.owners]) / temperature)
-    return np.asarray(top + temperature * np.log(bags.sum(terms)))
+    rate = 1 / (1 + (spread / temperature) ** 2 / 4)
+    chance = spread**2 / (2 * temperature) * (1 - bags.sum(bags.shares**2) ** rate)
+    return np.asarray(top + temperature * np.log(bags.sum(terms)) - chance)
 
 
 def noisy_or(scores: FloatArray, bags: Bags) -> FloatArray:
@@ -66,6 +69,7 @@ class Linear:
     reference: FloatArray
     pooling: Pooling
     temperature: float = 1.0
+    spread: float = 0.0
 
     def regions(self, bags: Bags) -> FloatArray:
         """(regions,) scores; higher is more severe."""
@@ -77,7 +81,7 @@ class Linear:
             return bags.max(scores)
         if self.pooling is Pooling.NOISY_OR:
             return noisy_or(scores, bags)
-        return soft_maximum(scores, bags, self.temperature)
+        return soft_maximum(scores, bags, self.temperature, self.spread)
 
     def contributions(self, bags: Bags) -> FloatArray:
         """(regions, features + 1): what each feature, then texture, adds to a reference's score."""

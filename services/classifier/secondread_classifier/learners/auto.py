@@ -100,10 +100,23 @@ def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
             hard[tops] += per_bag * (1 - lesson.labels) / 2
     else:
         w, bias = _ridge(scaled, labels, weights, prior, len(bags))
-    spread = max(float(moments(scaled @ w, mild)[1]), 0.05)
-    temperature = spread / 2 if candidate.focal else spread
-    reference = borderline(scaled, scaled @ w + bias, lesson)
-    return Linear(scaling, w, bias, reference, Pooling.SOFT, temperature)
+    scores = scaled @ w + bias
+    total, within = _mild_spreads(scores, lesson, mild)
+    temperature = total / 2 if candidate.focal else total
+    reference = borderline(scaled, scores, lesson)
+    return Linear(scaling, w, bias, reference, Pooling.SOFT, temperature, within)
+
+
+def _mild_spreads(scores: FloatArray, lesson: Lesson, weights: FloatArray) -> tuple[float, float]:
+    """The standard deviation of the negative regions' scores: over all, and within a bag.
+
+    Bags of one region say nothing of the second, so it starts from half the variance.
+    """
+    bags, mild = lesson.bags, lesson.labels == 0
+    total = max(float(moments(scores, weights)[1]), 0.05)
+    means = bags.sum(scores) / bags.sizes
+    squares = bags.sum((scores - means[bags.owners]) ** 2)[mild].sum() + total**2
+    return total, min(float(np.sqrt(squares / ((bags.sizes[mild] - 1).sum() + 2))), total)
 
 
 def _patient_losses(scores: FloatArray, lesson: Lesson) -> FloatArray:

@@ -73,7 +73,9 @@ class MilProblem:
         summary = bags.sum(scaled) / bags.sizes[:, None] + midrange
         sides = [(costs > 0) & (self.positive == side)[:, None] for side in (True, False)]
         contrast = sides[0] / sides[0].sum(axis=0) - sides[1] / sides[1].sum(axis=0)
-        return self._top(scaled @ (summary.T @ contrast / (scaled.var(axis=0)[:, None] + 1e-9)))
+        taught = (costs > 0) / (bags.sizes @ (costs > 0))
+        variance = bags.sum(scaled**2).T @ taught - (bags.sum(scaled).T @ taught) ** 2
+        return self._top(scaled @ (summary.T @ contrast / (variance + 1e-9)))
 
     def alternate(
         self, solve: Solver, costs: FloatArray, guess: FloatArray
