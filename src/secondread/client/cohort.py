@@ -1,6 +1,8 @@
 """A cohort: the table of images that a model is trained or evaluated on."""
 
+import os
 import re
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,15 +136,15 @@ class _RowReader:
     def _existing(self, text: str) -> Path:
         if not text:
             raise SecondreadError("The path is blank. Name the image, or delete the row.")
-        path = self._folder / text.replace("\\", "/")
-        try:
-            path.stat()
-        except (OSError, ValueError):
-            raise SecondreadError(
-                f"There is no file {path}. Paths are relative to the table's folder.",
-                Code.NOT_FOUND,
-            ) from None
-        return path
+        # The table may come from Windows, and macOS names files with their accents split off.
+        text = text.replace("\\", "/")
+        for name in text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text):
+            if os.path.exists(self._folder / name):  # noqa: PTH110 (Path.exists can raise)
+                return self._folder / name
+        raise SecondreadError(
+            f"There is no file {self._folder / text}. Paths are relative to the table's folder.",
+            Code.NOT_FOUND,
+        )
 
     def _slide(self, record: Record, path: Path) -> str:
         named = not is_blank(record["slide"])

@@ -1,10 +1,9 @@
 """The small files that users hand over: cohorts, maps and annotations."""
 
+import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import charset_normalizer
 
 from secondread.errors import Code, SecondreadError
 
@@ -31,13 +30,16 @@ def read_bytes(path: Path, limit_bytes: int, remedy: str) -> bytes:
         raise SecondreadError(
             f"The file is over the limit of {limit_bytes >> 20} MiB. {remedy}", Code.TOO_LARGE
         )
+    if content in (b"", codecs.BOM_UTF8):
+        raise SecondreadError("The file is empty. Save it again.")
     return content
 
 
 def decode_text(content: bytes) -> str:
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if match is None or "\0" in str(match):
+    """By its byte-order mark; with none, as UTF-8 if it is that, or else as Windows saves text."""
+    from bs4 import UnicodeDammit  # Slow to import, and most commands read no such file.
+
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise SecondreadError("The file is not text that can be read. Save it as UTF-8.")
-    return str(match)
+    return text

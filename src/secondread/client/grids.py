@@ -16,6 +16,11 @@ Numbers = list[int | None]
 _ORDINAL = re.compile(
     r"(?:(?:row|column|col|block)[ ._]*|[rc](?=\d))?(?:([0-9]{1,9})(?:\.0*)?|([a-z]{1,2}))"
 )
+_CONTROL = re.compile(
+    r"(?<![a-z])(control|ctrl|marker|orientation)(?![a-z])|^(liver|tonsil|placenta|kidney|spleen)$"
+)
+_BLOCK_TITLE = re.compile(r"(block|sector) \w+:?")
+_MARGIN_COLUMNS = 6
 _ADD_HEADINGS = "Head the columns 1, 2, 3 and the rows A, B, C, or write the map as a list."
 
 
@@ -25,6 +30,10 @@ def ordinal(text: str) -> int | None:
     if match is None:
         return None
     return int(match[1]) if match[1] else letters_to_number(match[2])
+
+
+def is_control(text: str) -> bool:
+    return bool(_CONTROL.search(folded(text)))
 
 
 def has_headings(rows: Cells) -> bool:
@@ -66,9 +75,13 @@ def _trimmed(rows: Cells) -> Cells:
 
 
 def _is_note(row: list[str]) -> bool:
-    """A sentence that has a row to itself."""
-    texts = {cell for cell in row if cell}
-    return len(texts) == 1 and (len(min(texts).split()) > 3 or min(texts).startswith("# "))
+    """A sentence, or a block's title, that has a row to itself."""
+    texts = {folded(cell) for cell in row if cell}
+    if len(texts) != 1:
+        return False
+    text = texts.pop()
+    is_sentence = len(text.split()) > 3 and "|" not in text
+    return is_sentence or text.startswith("# ") or bool(_BLOCK_TITLE.fullmatch(text))
 
 
 def _counts(texts: Sequence[str]) -> bool:
@@ -84,7 +97,19 @@ def _counts(texts: Sequence[str]) -> bool:
 
 
 def _headed(cells: Cells) -> tuple[Numbers, Numbers] | None:
-    """The numbers that a heading row and a heading column give, if there are both."""
+    """The numbers that a heading row and a heading column give, if there are both.
+
+    The grid may stand to the right of its title.
+    """
+    for left in range(min(len(cells[0]), _MARGIN_COLUMNS)):
+        if found := _headed_at_left([row[left:] for row in cells]):
+            down, across = found
+            if not any(any(row[:left]) for row, n in zip(cells, down, strict=True) if n):
+                return down, [None] * left + across
+    return None
+
+
+def _headed_at_left(cells: Cells) -> tuple[Numbers, Numbers] | None:
     top = next((y for y, row in enumerate(cells) if _counts(row[1:])), None)
     if top is None or any(len({*row} - {""}) > 2 for row in cells[:top]):
         return None
@@ -92,7 +117,7 @@ def _headed(cells: Cells) -> tuple[Numbers, Numbers] | None:
     body = [
         y
         for y, row in enumerate(cells)
-        if y > top and row[1:] != heading[1:] and (any(row[1:]) or _is_row_heading(row[0]))
+        if y > top and (ordinal(row[0]) or (any(row[1:]) and row[1:] != heading[1:]))
     ]
     names = [cells[y][0] for y in body]
     if not (_counts(names) or (len(names) == 1 and ordinal(names[0]) == 1 and not heading[0])):
@@ -112,10 +137,6 @@ def _headed(cells: Cells) -> tuple[Numbers, Numbers] | None:
     return down, across
 
 
-def _is_row_heading(text: str) -> bool:
-    return ordinal(text) is not None and not folded(text).startswith("block")
-
-
 def _unheaded(cells: Cells) -> tuple[Numbers, Numbers]:
     """Numbers by position, leaving out a title and headings that are along one side only."""
     lines = [y for y, row in enumerate(cells) if any(row)]
@@ -127,7 +148,7 @@ def _unheaded(cells: Cells) -> tuple[Numbers, Numbers]:
 
 def _is_title(cells: Cells, y: int) -> bool:
     first, *others = cells[y]
-    if not first or not others or any(others):
+    if not first or not others or any(others) or is_control(first):
         return False
     stands_apart = not any(cells[y + 1])
     return stands_apart or (" " in first and not any(" " in c for r in cells[y + 1 :] for c in r))

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from secondread.client.files import naming
-from secondread.client.grids import Place, grid_cells, has_headings, ordinal
+from secondread.client.grids import Place, grid_cells, has_headings, is_control, ordinal
 from secondread.client.sheets import Sheet, read_sheets
 from secondread.client.spellings import Classes, Spellings
 from secondread.client.tables import (
@@ -31,9 +31,6 @@ _NAMES = {
     "control": ("control", "is_control"),
 }
 _EMPTY = {"empty", "blank", "none", "gap", "x", "no core"}
-_CONTROL = re.compile(
-    r"(?<![a-z])(control|ctrl|marker|orientation)(?![a-z])|^(liver|tonsil|placenta|kidney|spleen)$"
-)
 # Ids hold slashes and colons too, so only a word can be a label.
 _WITH_LABEL = re.compile(
     r"(.+?)(?:\s*[|:;/\n(]\s*([^\W\d_]{3}[^\d|:;/\n()]*)\)?|[\s,]+(benign|malignant))",
@@ -86,7 +83,7 @@ def _check_size(rows: int, columns: int) -> None:
 def _entry(place: Place, patient: str, label: str, control: bool = False) -> MapEntry | None:
     """None for a place that is empty by design."""
     block, row, column = place
-    if control or _CONTROL.search(folded(patient)) or folded(label) in ("control", "marker"):
+    if control or is_control(patient) or folded(label) in ("control", "marker"):
         return MapEntry(block=block, row=row, column=column, control=True)
     label = "" if is_blank(label) else label
     if folded(patient) in _EMPTY or folded(label) in ("empty", "blank"):

@@ -1,5 +1,6 @@
 """One spelling for each class, patient and slide, however a table varies its case and spacing."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from secondread.client.tables import folded
@@ -13,7 +14,9 @@ class Spellings:
         self._first = {folded(name): name for name in preferred}
 
     def __call__(self, name: str) -> str:
-        return self._first.setdefault(folded(name), " ".join(name.split()))
+        return self._first.setdefault(
+            folded(name), " ".join(unicodedata.normalize("NFC", name).split())
+        )
 
 
 class Classes:
@@ -30,6 +33,7 @@ class Classes:
                     raise SecondreadError(f"--group puts {member!r} in two groups. Keep it in one.")
 
     def __call__(self, label: str) -> str:
+        label = label.removesuffix(".")
         self._seen.add(folded(label))
         return self._spelling(self._group_of.get(folded(label), label))
 

@@ -98,6 +98,10 @@ def _columns(row: Sequence[str], names: Names) -> dict[str, int]:
     return columns
 
 
+def _is_remark(row: Sequence[str]) -> bool:
+    return folded(row[0]) in ("total", "totals") or (row[0].startswith("#") and not any(row[1:]))
+
+
 def _table(sheet: Sheet, header_index: int, columns: dict[str, int]) -> Table:
     header = sheet.rows[header_index]
     keys = list(map(column_key, header))
@@ -107,7 +111,7 @@ def _table(sheet: Sheet, header_index: int, columns: dict[str, int]) -> Table:
     others = {name: i for i, name in enumerate(header) if name and i not in columns.values()}
     records = []
     for number, row in enumerate(sheet.rows[header_index + 1 :], header_index + 2):
-        if not any(row) or row == header or (row[0].startswith("#") and not any(row[1:])):
+        if not any(row) or row == header or _is_remark(row):
             continue
         if any(row[len(header) :]):
             raise SecondreadError(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from secondread.errors import SecondreadError
-from secondread.slides.colour import SAMPLE_PIXELS, ColourConverter
+from secondread.slides.colour import ColourConverter
 from secondread.slides.pyramid import Pyramid
 
 _FLUORESCENCE = (
@@ -21,7 +21,7 @@ def require_brightfield(pyramid: Pyramid, converter: ColourConverter) -> None:
     if pyramid.fluorescence:
         raise SecondreadError(_FLUORESCENCE)
     samples = [np.empty((0, 3), np.uint8)]
-    for tile in pyramid.levels[-1].spread_tiles(SAMPLE_PIXELS):
+    for tile in pyramid.levels[-1].sample_tiles():
         stride = max(int((tile[..., 0].size / 40_000) ** 0.5), 3)
         samples.append(converter.to_rgb(tile[::stride, ::stride]).reshape(-1, 3))
     red, green, blue = np.concatenate(samples).T

@@ -10,12 +10,13 @@ from PIL import Image, ImageCms
 from secondread.arrays import ByteArray
 from secondread.slides.pyramid import Pyramid, Samples
 
-SAMPLE_PIXELS = 4_000_000
+_BAND_SAMPLES = 4_000_000
 _CHANNELS = {"grey": 1, "rgb": 3, "cmyk": 4}
 _FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
 _BLACK = 8  # Pen ink and the darkest nuclei are lighter than this in some channel.
 _RINGING = 64
 _UNSCANNED_SPAN_PX = 64
+_SPECK_PIXELS = 32
 
 
 class ColourConverter:
@@ -59,7 +60,7 @@ class ColourConverter:
     def _full_scale(self) -> float:
         """The value of white. Cameras put 10, 12 or 14 bits in 16, and headers seldom say so."""
         count = _CHANNELS[self._pyramid.colours]
-        tiles = self._pyramid.levels[-1].spread_tiles(SAMPLE_PIXELS)
+        tiles = self._pyramid.levels[-1].sample_tiles()
         brightest = max(
             (float(np.nan_to_num(tile[..., :count]).max()) for tile in tiles), default=0
         )
@@ -86,7 +87,7 @@ class ColourConverter:
 
 def _to_bytes(samples: Samples, full_scale: float) -> ByteArray:
     scaled = np.empty(samples.shape, np.uint8)
-    rows = max(SAMPLE_PIXELS // samples[0].size, 1)
+    rows = max(_BAND_SAMPLES // samples[0].size, 1)
     for top in range(0, len(samples), rows):
         band = np.nan_to_num(samples[top : top + rows]).clip(0, full_scale)
         scaled[top : top + rows] = np.rint(band * np.float32(255 / full_scale))
@@ -100,11 +101,12 @@ def _black_areas(pixels: ByteArray) -> ByteArray | None:
     of a larger one. Its rim, where compression mixed black with glass, goes with it.
     """
     black = cv2.inRange(pixels, (0, 0, 0), (_BLACK,) * 3)
-    if not cv2.countNonZero(black):
+    if cv2.countNonZero(black) < _SPECK_PIXELS:
         return None
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(black, connectivity=4)
     unscanned = boxes[:, 2:4].max(axis=1) >= _UNSCANNED_SPAN_PX
-    unscanned[labels[[0, 0, -1, -1], [0, -1, 0, -1]]] = True
+    corners = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
+    unscanned[corners] |= boxes[corners, cv2.CC_STAT_AREA] >= _SPECK_PIXELS
     unscanned[0] = False
     if not unscanned.any():
         return None

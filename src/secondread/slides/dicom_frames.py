@@ -10,6 +10,7 @@ from pydicom.encaps import generate_fragments, parse_basic_offsets
 from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder
 
 from secondread.errors import SecondreadError
+from secondread.slides.jpeg import decode_jpeg
 from secondread.slides.pyramid import CUT_SHORT, Samples, SharedFile
 
 _ITEM = b"\xfe\xff\x00\xe0"
@@ -62,9 +63,9 @@ class Frames:
             samples = getattr(imagecodecs, _DECODERS[self._syntax])(content)
             if self._photometric == "YBR_FULL":
                 samples = convert_color_space(samples, "YBR_FULL", "RGB")
-        elif self._photometric == "RGB" and content[6:10] != b"JFIF":
-            # Frames copied from an SVS are RGB, with no marker that tells the decoder so.
-            samples = imagecodecs.jpeg_decode(content, colorspace="RGB", outcolorspace="RGB")
+        elif self._syntax == uid.JPEGBaseline8Bit and self._shape[2] == 3:
+            pixels = self.header.Rows * self.header.Columns
+            samples = decode_jpeg(content, pixels, stored_as_rgb=self._photometric == "RGB")
         else:
             samples = imagecodecs.jpeg_decode(content)
         return np.asarray(samples).reshape(self._shape)

@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
+from secondread.slides.jpeg import decode_jpeg
 from secondread.slides.pyramid import Colours, Level, Pyramid, Samples, SharedFile, damage_reported
 from secondread.slides.resolution import MICROMETRES_PER_INCH, mpp_from_density
 
@@ -45,6 +46,8 @@ def read_plain(file: SharedFile) -> Pyramid:
         with damage_reported("its picture"):
             if deep:
                 samples = _decode_16_bit_png(content, colours)
+            elif not is_png and header.mode == "RGB":
+                samples = decode_jpeg(content, header.width * header.height)
             else:
                 image: Image.Image = image_class(io.BytesIO(content))
                 if image.mode in ("P", "1") or "transparency" in image.info:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal
 
@@ -15,6 +15,7 @@ Samples = NDArray[Any]
 Span = tuple[int, int]
 Colours = Literal["rgb", "grey", "cmyk"]
 
+_SAMPLE_PIXELS, _SAMPLE_TILES = 2_200_000, 32
 _GAP_BYTES = 256  # Ranges this close are fetched as one: formats put small headers between tiles.
 CUT_SHORT = "The image is cut short: part of the file is missing. Copy it again."
 
@@ -79,18 +80,17 @@ class Level:
             min(self.tile_height_px, self.height_px - top),
         )
 
-    def spread_tiles(self, pixels: int) -> Iterator[Samples]:
-        """Scanned tiles from all over the level, of about `pixels` in all."""
-        wanted = max(pixels // self.tile_pixels, 1)
-        indices = list(range(self.tile_count)) if wanted >= self.tile_count else []
+    def sample_tiles(self) -> Iterator[Samples]:
+        """Scanned tiles from all over the level. Damage is left for the read that meets it."""
+        wanted = min(max(_SAMPLE_PIXELS // self.tile_pixels, 1), _SAMPLE_TILES)
         # Golden-ratio steps never fall into line with the grid's columns, as a fixed stride can.
-        indices = indices or sorted(
-            {int((0.5 + step * 0.6180339887) % 1 * self.tile_count) for step in range(wanted)}
-        )
-        for index, tile in zip(indices, self.decode(indices), strict=True):
-            if tile is not None:
-                _, _, width, height = self.box(index)
-                yield tile[:height, :width]
+        spread = {int((0.5 + step * 0.6180339887) % 1 * self.tile_count) for step in range(wanted)}
+        for index in range(self.tile_count) if wanted >= self.tile_count else sorted(spread):
+            with suppress(_Damaged):
+                (tile,) = self.decode([index])
+                if tile is not None:
+                    _, _, width, height = self.box(index)
+                    yield tile[:height, :width]
 
 
 @dataclass(frozen=True)
@@ -139,6 +139,10 @@ class SharedFile:
         return [pieces.get(span, b"") for span in spans]
 
 
+class _Damaged(SecondreadError):
+    pass
+
+
 @contextmanager
 def damage_reported(part: str) -> Iterator[None]:
     """The boundary with the decoders, which raise almost any type of error on a damaged file."""
@@ -147,7 +151,7 @@ def damage_reported(part: str) -> Iterator[None]:
     except (SecondreadError, MemoryError, ConnectionError):
         raise
     except Exception as error:
-        raise SecondreadError(
+        raise _Damaged(
             f"The image is damaged or cut short: {part} cannot be decoded. "
             "Copy the file again, or export it again from the scanner."
         ) from error

@@ -84,8 +84,8 @@ class Slide:
         # Imported here so that opening a slide for its size does not load numba.
         from secondread.slides.resampling import SAME_SCALE, Canvas, Taps
 
-        level, *finer = self._pyramid.levels
-        for candidate in finer:
+        level, *coarser = self._pyramid.levels
+        for candidate in coarser:
             shrink_x, shrink_y = self._shrink(candidate)
             if min(step_x / shrink_x, step_y / shrink_y) >= 1 - SAME_SCALE:
                 level = candidate

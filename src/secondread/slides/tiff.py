@@ -163,12 +163,11 @@ def _stated_mpp(tiff: TiffFile, page: TiffPage) -> tuple[float, float] | None:
 
 def _ome_mpp(description: str, page: TiffPage) -> tuple[float, float] | None:
     for pixels in ElementTree.fromstring(description).iterfind(".//{*}Pixels"):
-        sizes = [pixels.get(f"PhysicalSize{axis}") for axis in "XY"]
-        if pixels.get("SizeX") == str(page.imagewidth) and sizes[0]:
-            across, down = (
-                float(size or sizes[0])
-                * _NAMED_UNITS_UM.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-                for axis, size in zip("XY", sizes, strict=True)
-            )
-            return across, down
+        sizes_um = [
+            float(size) * _NAMED_UNITS_UM.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
+            for axis in "XY"
+            if (size := pixels.get(f"PhysicalSize{axis}"))
+        ]
+        if sizes_um and pixels.get("SizeX") == str(page.imagewidth):
+            return sizes_um[0], sizes_um[-1]
     return None

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
 
 from secondread.errors import SecondreadError
+from secondread.slides import jpeg
 from secondread.slides.pyramid import CUT_SHORT, Level, Samples, SharedFile, Span, damage_reported
 
 Page = TiffPage | TiffFrame
@@ -120,9 +121,24 @@ class _Segments:
             assert key.dtype is not None
             flat = np.frombuffer(content, key.dtype.newbyteorder(key.parent.byteorder))
             return flat.reshape(-1, key.imagewidth, key.shaped[-1]).astype(key.dtype)
+        if key.compression == COMPRESSION.JPEG and (key.shaped[-1], key.bitspersample) == (3, 8):
+            return self._jpeg(number, content)
         decoded = key.decode(content, number, jpegtables=key.jpegtables, jpegheader=key.jpegheader)
         assert decoded[0] is not None
         return np.asarray(decoded[0][0])
+
+    def _jpeg(self, number: int, content: bytes) -> Samples:
+        key = self._key
+        if key.jpegheader:  # NDPI: one huge JPEG, cut at its restart markers.
+            content = key.jpegheader + content[: -len(jpeg.END)] + jpeg.END
+        elif key.jpegtables:
+            content = key.jpegtables[: -len(jpeg.END)] + content[len(jpeg.START) :]
+        is_rgb = key.photometric == PHOTOMETRIC.RGB
+        pixels = jpeg.decode_jpeg(content, self.width_px * self.height_px, is_rgb)
+        row, column = divmod(number, self._columns)
+        height = min(self.height_px, key.imagelength - row * self.height_px)
+        width = min(self.width_px, key.imagewidth - column * self.width_px)
+        return pixels[:height, :width].reshape(height, width, 3)  # Raises if it is too small.
 
 
 def _as_light(samples: Samples, key: TiffPage) -> Samples:
