@@ -55,7 +55,7 @@ def test_a_slide_is_cut_into_fields_and_its_glass_is_not_read(
     read, resolutions = Slide.read, []
     monkeypatch.setattr(Slide, "read", lambda s, w: resolutions.append(w.mpp) or read(s, w))
     found = survey(SurveyRequest(slide=image(section)), workspace)
-    assert resolutions == [8]
+    assert set(resolutions) == {8}
     assert found.find_ducts
     assert {(tile.x_px // 1024) for tile in found.tiles} == {0, 1, 2, 3}
     assert found.tissue_um2 == pytest.approx(1600 * 2000, rel=0.01)

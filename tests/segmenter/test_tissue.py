@@ -5,11 +5,17 @@ import numpy as np
 import pytest
 
 from secondread import synthetic
+from secondread.geometry import Frame
 from secondread.slides import open_path
-from secondread_segmenter.tissue.detection import Cover, map_tissue, survey_window
+from secondread_segmenter.tissue.detection import Cover, find_tissue
 
 MPP = 8
 BLOCK = np.s_[100:400, 100:400]
+
+
+def cover_of(rgb):
+    frame = Frame(rgb.shape[1], rgb.shape[0], MPP, MPP)
+    return find_tissue(lambda window: rgb[window.within(frame.whole(MPP))], frame).cover
 
 
 def glass(colour=(243, 243, 243)):
@@ -32,27 +38,34 @@ def share(cover, kind):
     "colour", [(255, 255, 255), (243, 243, 243), (235, 226, 205), (240, 222, 238), (170, 175, 170)]
 )
 def test_blank_glass_of_any_tint_has_no_tissue(colour):
-    assert not map_tissue(glass(colour), MPP).cover.any()
+    assert not cover_of(glass(colour)).any()
 
 
 def test_vignetting_and_dust_are_not_tissue():
     y, x = np.indices((500, 600))
     rgb = (glass() * (1 - ((x - 300) ** 2 + (y - 250) ** 2) / 1e6)[..., None]).astype(np.uint8)
     rgb[40::90, 40::90] = 120
-    assert not map_tissue(rgb, MPP).cover.any()
+    assert not cover_of(rgb).any()
 
 
 @pytest.mark.parametrize("strength", [0.12, 1, 1.8])
 @pytest.mark.parametrize("lamp", [(1, 1, 1), (0.97, 0.93, 0.85)])
 def test_tissue_is_found_however_pale_or_dark(section, strength, lamp):
     rgb = (243 * (section / 243) ** strength * lamp).astype(np.uint8)
-    cover = map_tissue(rgb, MPP).cover
+    cover = cover_of(rgb)
     assert share(cover[BLOCK], Cover.TISSUE) > 0.99
     assert np.count_nonzero(cover) < 1.03 * 300**2
 
 
 def test_an_image_with_no_glass_is_all_tissue(section):
-    assert share(map_tissue(section[BLOCK], MPP).cover, Cover.TISSUE) == 1
+    assert share(cover_of(section[BLOCK]), Cover.TISSUE) == 1
+
+
+def test_a_lone_cell_is_debris_on_a_slide_but_tissue_in_a_small_image():
+    rgb = glass()
+    rgb[20, 20] = (150, 120, 190)
+    assert not cover_of(rgb).any()
+    assert cover_of(rgb[:50, :50]).any()
 
 
 def test_fat_is_tissue():
@@ -61,21 +74,21 @@ def test_fat_is_tissue():
         cv2.circle(walls, centre, 23, (228, 200, 220), 1)
     rgb = glass()
     rgb[BLOCK] = cv2.resize(walls, (300, 300), interpolation=cv2.INTER_AREA)
-    assert share(map_tissue(rgb, MPP).cover[BLOCK], Cover.TISSUE) > 0.97
+    assert share(cover_of(rgb)[BLOCK], Cover.TISSUE) > 0.97
 
 
 @pytest.mark.parametrize("level", [0, 255])
 def test_unscanned_areas_are_glass(section, level):
     rgb = section.copy()
     rgb[:, 450:] = rgb[:60] = level
-    np.testing.assert_array_equal(map_tissue(rgb, MPP).cover, map_tissue(section, MPP).cover)
+    np.testing.assert_array_equal(cover_of(rgb), cover_of(section))
 
 
 @pytest.mark.parametrize("ink", [(30, 130, 90), (30, 70, 170), (35, 35, 40)])
 def test_ink_over_tissue_is_left_out_and_ink_on_glass_is_ignored(section, ink):
     rgb = section.copy()
     rgb[230:280, 20:580] = ink
-    cover = map_tissue(rgb, MPP).cover
+    cover = cover_of(rgb)
     assert share(cover[230:280, 100:400], Cover.PEN) > 0.85
     assert not cover[:, 420:].any()
     assert share(cover[100:220, 100:400], Cover.TISSUE) > 0.99
@@ -85,14 +98,14 @@ def test_a_coverslip_edge_is_not_tissue(section):
     rgb = section.copy()
     cv2.line(rgb, (500, 0), (530, 499), (150, 150, 150), 5)
     cv2.line(rgb, (0, 450), (599, 440), (150, 150, 150), 5)
-    np.testing.assert_array_equal(map_tissue(rgb, MPP).cover, map_tissue(section, MPP).cover)
+    np.testing.assert_array_equal(cover_of(rgb), cover_of(section))
 
 
 def test_a_fold_is_left_out(section):
     rgb = section.copy()
     fold = np.s_[240:256, 130:370]
     rgb[fold] = 243 * (section[fold] / 243) ** 2 * (section[200:216, 130:370] / 243)
-    cover = map_tissue(rgb, MPP).cover
+    cover = cover_of(rgb)
     assert share(cover[fold], Cover.FOLD) > 0.8
     assert np.count_nonzero(cover == Cover.FOLD) < 1.3 * 16 * 240
 
@@ -101,7 +114,7 @@ def test_a_fold_is_left_out(section):
 def test_dense_tumour_is_neither_fold_nor_ink(section, colour):
     rgb = section.copy()
     rgb[240:256, 130:370] = rgb[120:200, 120:200] = colour
-    assert share(map_tissue(rgb, MPP).cover[BLOCK], Cover.TISSUE) > 0.99
+    assert share(cover_of(rgb)[BLOCK], Cover.TISSUE) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -114,7 +127,6 @@ def test_dense_tumour_is_neither_fold_nor_ink(section, colour):
 )
 def test_real_slides_have_their_tissue_and_no_artefact(shared, name, mpp, least, most):
     with open_path(shared / "data/slides" / name, mpp) as slide:
-        view = survey_window(slide.frame)
-        cover = map_tissue(slide.read(view), view.mpp).cover
+        cover = find_tissue(slide.read, slide.frame).cover
     assert least <= share(cover, Cover.TISSUE) <= most
     assert cover.max() == Cover.TISSUE

@@ -10,7 +10,7 @@ _SPINDLE_RATIO = 2.2
 _LARGE_UM2 = 55.0  # Wider than a red cell, by a little.
 _SMALL_UM2 = 28.0  # A lymphocyte is smaller.
 _VESICULAR = 0.02  # Margination, over the nucleus's darkness.
-_NUCLEOLUS = 0.08  # A spot's contrast, over the nucleus's darkness.
+_NUCLEOLUS = 0.16  # A spot's contrast, over the nucleus's darkness.
 
 
 def mode(values: FloatArray) -> float:
@@ -49,7 +49,7 @@ def describe_cytology(nuclei: Columns, darkness: FloatArray) -> dict[str, float]
     Size and chromatin are those of the plump nuclei, so that stroma does not dilute them.
     """
     ratio = nuclei["axis_ratio"]
-    plump = ratio <= max(_SPINDLE_RATIO, np.median(ratio))
+    plump = ratio <= max(_SPINDLE_RATIO, float(np.median(ratio)))
     area, dark = nuclei["area_um2"][plump], darkness[plump]
     typical_um2, largest_um2 = np.percentile(area, [50, 90])
     larger = area >= typical_um2

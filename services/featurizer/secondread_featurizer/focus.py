@@ -29,14 +29,17 @@ def judge_focus(maps: Maps, inside: BoolArray) -> Focus:
     """Judge each cell of the region `inside`, a mask at `GREY_MPP`, with the eight around it."""
     cells = inside.reshape(-1, _STEP, inside.shape[1] // _STEP, _STEP).any(axis=(1, 3))
     # Only the region's own cells count, so that it does not matter which other tiles ran.
-    weighted = np.dstack([maps.detail * cells[..., None], cells]).astype(np.float32)
-    pooled = cv2.blur(weighted, (3, 3), borderType=cv2.BORDER_CONSTANT)
-    fine, coarse = np.moveaxis(pooled[..., :2] / np.maximum(pooled[..., 2:], 1e-3), 2, 0)
-    detailed = fine > _LEAST_SHARPNESS**2 * coarse + _NOISE**2
-    sharp = detailed.repeat(_STEP, axis=0).repeat(_STEP, axis=1) & inside
+    fine, coarse = np.moveaxis(maps.detail, 2, 0)
+    excess = np.where(cells, fine - _LEAST_SHARPNESS**2 * coarse - _NOISE**2, 0)
+    patches = cells & (cv2.blur(excess, (3, 3), borderType=cv2.BORDER_CONSTANT) <= 0)
+    # A sharp neighbour hides the rim of a blurred patch, so there each cell speaks for itself.
+    soft = patches | ((cv2.dilate(patches.view(np.uint8), np.ones((3, 3))) > 0) & (excess <= 0))
+    sharp = ~soft.repeat(_STEP, axis=0).repeat(_STEP, axis=1) & inside
     # A dim camera's glass is as pale as the gaps in its sharp tissue.
-    gaps = np.percentile(maps.grey[sharp], 95) - 10 if sharp.sum() > inside.sum() / 4 else _GLASS
-    stained = inside & (maps.grey < min(gaps, _GLASS))
+    gaps = _GLASS
+    if sharp.sum() > inside.sum() / 4:
+        gaps = min(int(0.88 * np.percentile(maps.grey[sharp], 95)), gaps)
+    stained = inside & (maps.grey < gaps)
     fine_total, coarse_total = maps.detail[cells].sum(axis=0, dtype=np.float64)
     sharpness = float(np.sqrt(fine_total / max(coarse_total, 1)))
     return Focus(stained & ~sharp, stained & sharp, sharpness)

@@ -1,33 +1,36 @@
-"""Lumens: clear spaces that nuclei line. Fat and tears are clear too, but nothing lines them."""
+"""Lumens: clear spaces that epithelium lines. Fat and clefts in stroma are clear, but unlined."""
 
 import cv2
 import numpy as np
 
-from secondread.arrays import BoolArray, IntArray
+from secondread.arrays import BoolArray, FloatArray, IntArray
 from secondread_featurizer.maps import GREY_MPP
 
-_LEAST_AREA_UM2 = 60.0
+_LEAST_AREA_UM2 = 90.0
 _LINING_UM = 14.0  # From a lining nucleus's centre to the lumen, across its cytoplasm.
-_LEAST_LINED = 0.75  # Of the lumen's edge.
+_LINED = 0.08  # The share of the nearby area that one row of nuclei takes, seen from 10 µm away.
+_LEAST_LINED = 0.7  # Of the lumen's edge.
+# Shape and size are averaged with one small, middling lumen. So they have a value where there is
+# no other, and do not leap when the first is found.
+_PRIOR_DIAMETER_UM, _PRIOR_ROUNDNESS = 10.0, 0.6
 
 
-def describe_lumens(clear: BoolArray, inside: BoolArray, places: IntArray) -> dict[str, float]:
-    """Region features. With no lumen, all are 0.
+def describe_lumens(
+    clear: BoolArray, inside: BoolArray, places: IntArray, areas_um2: FloatArray
+) -> dict[str, float]:
+    """Region features. `clear` and `inside` mask the unstained places and the region.
 
-    `clear` and `inside` are masks at `GREY_MPP`, of unstained places and of the region. `places`
-    is (n, 2), the row and column of each nucleus.
+    Masks are at `GREY_MPP`. `places` is (n, 2), each nucleus's row and column; `areas_um2` is (n,).
     """
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
     spaces = cv2.morphologyEx((clear & inside).view(np.uint8), cv2.MORPH_OPEN, disc)
     rows, columns = places.T
-    elsewhere = np.ones(clear.shape, np.uint8)
-    elsewhere[rows, columns] = 0
-    lined = _distance_um(elsewhere) < _LINING_UM
-    # A space that runs out of the region has no known shape.
-    enclosed = cv2.erode(inside.view(np.uint8), None, borderValue=0)
+    coverage = np.zeros(clear.shape, np.float32)
+    coverage[rows, columns] = areas_um2 / GREY_MPP**2
+    lined = cv2.GaussianBlur(coverage, (0, 0), _LINING_UM / 2 / GREY_MPP) > _LINED
 
-    unlined = np.ones(clear.shape, np.uint8)
-    areas_um2, roundness = [], []
+    elsewhere = np.ones(clear.shape, np.uint8)
+    diameters_um, roundness = [_PRIOR_DIAMETER_UM], [_PRIOR_ROUNDNESS]
     contours, nesting = cv2.findContours(spaces, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
     for index, contour in enumerate(contours):
         # Contours pass through pixel centres, half a pixel inside the edge.
@@ -35,23 +38,16 @@ def describe_lumens(clear: BoolArray, inside: BoolArray, places: IntArray) -> di
         area_px2 = cv2.contourArea(contour) + length_px / 2 + np.pi / 4
         if nesting[0, index, 3] >= 0 or area_px2 * GREY_MPP**2 < _LEAST_AREA_UM2:
             continue
-        x, y = contour.reshape(-1, 2).T
-        if enclosed[y, x].all() and lined[y, x].mean() >= _LEAST_LINED:
-            unlined[y, x] = 0
-            areas_um2.append(area_px2 * GREY_MPP**2)
+        x, y = np.asarray(contour, np.int32).reshape(-1, 2).T
+        if lined[y, x].mean() >= _LEAST_LINED:
+            elsewhere[y, x] = 0
+            diameters_um.append(2 * GREY_MPP * np.sqrt(area_px2 / np.pi))
             roundness.append(min(4 * np.pi * area_px2 / (length_px + np.pi) ** 2, 1))
 
-    diameters_um = 2 * np.sqrt(np.array(areas_um2) / np.pi)
-    # Weighted by size, so that one small space more or less changes little.
-    weights = diameters_um / max(diameters_um.sum(), 1)
+    distance_px = cv2.distanceTransform(elsewhere, cv2.DIST_L2, cv2.DIST_MASK_5)[rows, columns]
     return {
-        "lumens_per_1000_nuclei": 1000 * len(areas_um2) / len(places),
-        "lumen_roundness": float(weights @ roundness),
-        "lumen_diameter_um": float(weights @ diameters_um),
-        "lumen_lining_share": float(np.mean(_distance_um(unlined)[rows, columns] < _LINING_UM)),
+        "lumens_per_1000_nuclei": 1000 * (len(diameters_um) - 1) / len(places),
+        "lumen_roundness": float(np.average(roundness, weights=diameters_um)),
+        "lumen_diameter_um": float(np.average(diameters_um, weights=diameters_um)),
+        "lumen_lining_share": float(np.mean(distance_px < _LINING_UM / GREY_MPP)),
     }
-
-
-def _distance_um(mask: np.ndarray) -> np.ndarray:
-    """To the nearest zero."""
-    return np.minimum(cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_5), 1e3) * GREY_MPP

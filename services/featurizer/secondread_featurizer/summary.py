@@ -79,7 +79,7 @@ def _summarise_block(
         return Summary()
     focus = judge_focus(maps, inside)
     masks = inside, focus.sharp, focus.blurred
-    read_um2, sharp_um2, blurred_um2 = (np.count_nonzero(mask) * GREY_MPP**2 for mask in masks)
+    read_um2, sharp_um2, blurred_um2 = (int(np.count_nonzero(mask)) * GREY_MPP**2 for mask in masks)
 
     def column(name: str) -> FloatArray:
         return np.concatenate([tile.nuclei[name] for tile in tiles])
@@ -103,7 +103,7 @@ def _summarise_block(
         **describe_as_paper(nuclei),
         **describe_cytology(nuclei, darkness),
         **describe_neighbourhoods(nuclei, darkness),
-        **describe_lumens(clear, inside, places[chosen]),
+        **describe_lumens(clear, inside, places[chosen], nuclei["area_um2"]),
         **describe_colour(nuclei),
         "sharpness": focus.sharpness,
     }

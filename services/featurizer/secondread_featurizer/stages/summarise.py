@@ -22,7 +22,7 @@ from secondread_featurizer.measurements import Measurements
 from secondread_featurizer.stages.measure import load_measurements
 from secondread_featurizer.summary import Summary, summarise
 
-_VERSION = 1
+_VERSION = 2
 _TILES_HELD = 64
 _LEAST_READ = 0.9  # Of a region's tissue. Any less lay in a tile that failed.
 

@@ -35,7 +35,8 @@ def cut(mask: BoolArray, window: Window, kind: Kind) -> Iterator[Region]:
         for row, column in zip(down, across, strict=True):
             (y, y_end), (x, x_end) = rows[row : row + 2], columns[column : column + 2]
             piece[y - top : y_end - top, x - left : x_end - left] = mask[y:y_end, x:x_end]
-        box = Window(window.x_px + left, window.y_px + top, *piece.shape[::-1], window.mpp)
+        height, width = piece.shape
+        box = Window(window.x_px + left, window.y_px + top, width, height, window.mpp)
         outline_um = trace(piece, box)
         yield Region(kind, outline_um, outline_um.area)
 

@@ -8,9 +8,7 @@ from shapely.geometry.base import BaseGeometry
 from secondread.geometry import Frame, Window
 from secondread_segmenter.regions.fields import cut
 from secondread_segmenter.regions.region import Kind, Region, count_cover, lay_over, tiles_over
-from secondread_segmenter.tissue.detection import Cover, TissueMap
-
-SMALL_IMAGE_UM2 = 1e6
+from secondread_segmenter.tissue.detection import SMALL_IMAGE_UM2, Cover, TissueMap
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from secondread.serving.workspace import Workspace
 from secondread.store.parts import Part
 from secondread.v1 import common_pb2, work_pb2
 from secondread.v1.regions_pb2 import SurveyRequest, SurveyResponse
+from secondread_segmenter.nuclei.tiles import MPP
 from secondread_segmenter.regions.drawn import check_resolution, fit_drawn
 from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
-from secondread_segmenter.tissue.detection import TissueMap, map_tissue, survey_window
+from secondread_segmenter.tissue.detection import TissueMap, find_tissue
 
-_VERSION = 1
-_TILE_MPP, _TILE_PX = 0.5, 1024
+_VERSION = 2
+_TILE_PX = 1024
 
 
 def survey(request: SurveyRequest, workspace: Workspace) -> SurveyResponse:
@@ -51,10 +52,9 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
             notes = check_resolution(request.annotations.mpp, frame, bool(request.slide.mpp))
             outlines_um, fitting_notes = fit_drawn(shapes, frame, request.cores)
             notes += fitting_notes
-        view = survey_window(frame)
-        tissue = map_tissue(slide.read(view), view.mpp)
+        tissue = find_tissue(slide.read, frame)
 
-    grid = frame.whole(_TILE_MPP).tiles(_TILE_PX)
+    grid = frame.whole(MPP).tiles(_TILE_PX)
     if drawn:
         found = survey_outlines(tissue, outlines_um, "CORE" if request.cores else "DRAWN", grid)
     else:

@@ -19,12 +19,13 @@ _EDGE_WIDTH_UM = 240.0
 _FOLD_WIDTH_UM = 32.0
 _FOLD_LENGTH_UM = 400.0
 _FOLD_DENSITY = 1.7  # Times that of the tissue beside it: a fold is two or three layers.
+_FOLD_HUE = 0.75  # The least ratio of eosin to haematoxylin, against the tissue beside it.
 
 
 def find_pen(rgb: ByteArray, mpp: float) -> BoolArray:
     """Green, blue and black ink. Both H and E absorb green most, and these inks do not."""
-    red, green, blue = cv2.split(rgb)
-    green_or_blue = cv2.subtract(green, red) > 25
+    red, green, blue = np.moveaxis(rgb, 2, 0)
+    green_or_blue = (cv2.subtract(green, red) > 25) & (red < 160)  # A green lamp is brighter.
     black = (np.maximum(np.maximum(red, green), blue) < 90) & (cv2.absdiff(blue, green) < 20)
     black &= cv2.absdiff(red, green) < 25
     ink = wider_than(green_or_blue | black, _PEN_WIDTH_UM, mpp)
@@ -59,16 +60,7 @@ def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:
     dark = tissue & (rgb[..., 1] < 255 * min(typical**_FOLD_DENSITY, 0.4))
     ribbons = wider_than(dark, _FOLD_WIDTH_UM, mpp)
     for box, piece in pieces(ribbons, _FOLD_WIDTH_UM * _FOLD_LENGTH_UM, mpp):
-        length_px = max(cv2.minAreaRect(cv2.findNonZero(piece.view(np.uint8)))[1])
-        filled = piece.sum() / length_px
-        thickest_px = (
-            2 * cv2.distanceTransform(np.pad(piece, 1).view(np.uint8), cv2.DIST_L2, 3).max()
-        )
-        if (
-            length_px * mpp < _FOLD_LENGTH_UM
-            or length_px < 5 * filled
-            or filled > 1.5 * thickest_px
-        ):
+        if not _is_ribbon(piece, mpp):
             continue
         around = box.padded(round(3 * _FOLD_WIDTH_UM / mpp)).clipped(whole)
         at = around.within(whole)
@@ -77,10 +69,16 @@ def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:
         beside = grown(own, 3 * _FOLD_WIDTH_UM, mpp) & stained[at] & ~dark[at]
         if beside.sum() > own.sum() / 4:
             inner, outer = (OPTICAL_DENSITY[rgb[at][mask]].mean(axis=0) for mask in (own, beside))
-            same_hue = np.abs(inner / inner.sum() - outer / outer.sum()).max() < 0.03
+            # Eosin takes more blue than red, and haematoxylin the reverse. Green is saturated.
+            same_hue = inner[2] * outer[0] > _FOLD_HUE * outer[2] * inner[0]
             if same_hue and inner.sum() > _FOLD_DENSITY * outer.sum():
                 folds[at] |= own
     return folds
+
+
+def _is_ribbon(piece: BoolArray, mpp: float) -> bool:
+    length_px = max(cv2.minAreaRect(cv2.findNonZero(piece.view(np.uint8)))[1])
+    return length_px * mpp >= _FOLD_LENGTH_UM and length_px**2 >= 4 * int(piece.sum())
 
 
 def hidden_tissue(tissue: BoolArray, artefact: BoolArray, mpp: float) -> BoolArray:
@@ -90,6 +88,5 @@ def hidden_tissue(tissue: BoolArray, artefact: BoolArray, mpp: float) -> BoolArr
     # A disc this wide is slow, so close a reduced copy.
     height, width = tissue.shape
     step = max(round(_WIDEST_MARK_UM / mpp / 24), 1)
-    reduced = np.pad(tissue[::step, ::step], 24)  # Or tissue would be joined to the image's edge.
-    closed = bridged(reduced, _WIDEST_MARK_UM, mpp * step)[24:, 24:]
+    closed = bridged(tissue[::step, ::step], _WIDEST_MARK_UM, mpp * step)
     return np.asarray(closed.repeat(step, axis=0).repeat(step, axis=1)[:height, :width])

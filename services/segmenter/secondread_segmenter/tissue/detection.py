@@ -5,6 +5,7 @@ image that is all tissue too. Tissue is what has a colour that the glass lacks, 
 structure: the second finds fat and very pale stain.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -21,11 +22,15 @@ from secondread_segmenter.tissue.artefacts import (
 )
 from secondread_segmenter.tissue.masks import bridged, disc, grown, smaller_than, wider_than
 
+SMALL_IMAGE_UM2 = 1e6
+"""An image no larger is a microscope's field rather than a slide."""
+
 _FINEST_MPP = 8.0
 _LONGEST_PX = 4096
 _STRUCTURE_UM = 64.0
 _LEAST_STRUCTURE = 5  # Grey levels below the surroundings.
 _LEAST_COLOUR = 9  # Grey levels between the channels, once the glass is white.
+_PLAIN_COLOUR = 20
 _SPECK_PX = 6  # Noise marks fewer pixels in a row than the wall of a fat cell.
 _FAT_CELL_UM = 120.0
 _LEAST_TISSUE_UM2 = 2_500.0
@@ -55,36 +60,46 @@ class TissueMap:
         return Window(0, 0, self.cover.shape[1], self.cover.shape[0], self.mpp)
 
 
-def survey_window(frame: Frame) -> Window:
-    """The view that tissue is found in: 8 µm per pixel, or coarser for a slide over 32 mm."""
+def find_tissue(read: Callable[[Window], ByteArray], frame: Frame) -> TissueMap:
+    """Map a slide from a view at 8 µm per pixel, or coarser if it is over 32 mm long."""
     longest_um = max(frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
-    return frame.whole(max(_FINEST_MPP, float(np.ceil(longest_um / _LONGEST_PX))))
+    view = frame.whole(max(_FINEST_MPP, float(np.ceil(longest_um / _LONGEST_PX))))
+    rgb = np.empty((view.height_px, view.width_px, 3), np.uint8)
+    for part in view.tiles(512):
+        rgb[part.within(view)] = read(part)
+    return _map(rgb, view.mpp)
 
 
-def map_tissue(rgb: ByteArray, mpp: float) -> TissueMap:
-    """Find the tissue and its artefacts in a view of the whole slide, (height, width, 3)."""
-    unscanned = wider_than(_brightest(rgb) < _UNSCANNED, _STRUCTURE_UM, mpp)
-    rgb = rgb.copy()
-    rgb[grown(unscanned, mpp, mpp)] = 255
-    green = np.ascontiguousarray(rgb[..., 1])
-    depth = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, disc(_STRUCTURE_UM, mpp))
-    structured = np.asarray(depth >= _LEAST_STRUCTURE)
-    if not structured.any() and green.min() > 200:
-        return TissueMap(np.zeros_like(green), mpp)  # Blank, whatever its tint.
+def _map(rgb: ByteArray, mpp: float) -> TissueMap:
+    """`rgb` is changed in place, to save memory: its glass becomes white."""
+    rgb[grown(wider_than(_brightest(rgb) < _UNSCANNED, _STRUCTURE_UM, mpp), mpp, mpp)] = 255
+    marked = _structured(rgb, mpp)
+    if not marked.any() and rgb.min() > 200:
+        return TissueMap(marked.view(np.uint8), mpp)  # Blank, whatever its tint.
 
-    rgb = np.asarray(cv2.transform(rgb, np.diag(255 / _glass(rgb, structured, mpp))), np.uint8)
+    cv2.transform(rgb, np.diag(255 / _glass(rgb, marked, mpp)), dst=rgb)
     coloured = _brightest(rgb) - _darkest(rgb) >= _LEAST_COLOUR
-    marked = structured | coloured
+    marked |= coloured
     marked &= ~smaller_than(marked, _SPECK_PX * mpp**2, mpp)
     pen = find_pen(rgb, mpp)
     edges = find_coverslip_edges(rgb, marked & ~pen, coloured, mpp)
     tissue = _solid(marked & ~pen & ~edges, mpp)
+    if tissue.size * mpp**2 <= SMALL_IMAGE_UM2:
+        # On a slide, a stray cell is debris. Here it may be all that the user wants measured.
+        tissue |= (_brightest(rgb) - _darkest(rgb) >= _PLAIN_COLOUR) & ~pen
 
     cover = tissue.astype(np.uint8)
     cover[find_folds(rgb, tissue & ~pen, mpp)] = Cover.FOLD
     for artefact, kind in ((edges, Cover.COVERSLIP), (pen, Cover.PEN)):
         cover[artefact & hidden_tissue(tissue & ~artefact, artefact, mpp)] = kind
     return TissueMap(cover, mpp)
+
+
+def _structured(rgb: ByteArray, mpp: float) -> BoolArray:
+    """Places darker than their near surroundings. A step or a slow shading of the glass is not."""
+    green = np.ascontiguousarray(rgb[..., 1])
+    depth = cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, disc(_STRUCTURE_UM, mpp))
+    return np.asarray(depth >= _LEAST_STRUCTURE)
 
 
 def _brightest(rgb: ByteArray) -> ByteArray:

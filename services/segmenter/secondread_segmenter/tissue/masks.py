@@ -24,8 +24,10 @@ def grown(mask: BoolArray, by_um: float, mpp: float) -> BoolArray:
 
 
 def bridged(mask: BoolArray, gap_um: float, mpp: float) -> BoolArray:
-    """With gaps narrower than `gap_um` closed."""
-    return _morph(mask, cv2.MORPH_CLOSE, gap_um, mpp)
+    """With gaps narrower than `gap_um` closed, but not those between it and the image's edge."""
+    margin_px = len(disc(gap_um, mpp))
+    closed = _morph(np.pad(mask, margin_px), cv2.MORPH_CLOSE, gap_um, mpp)
+    return np.ascontiguousarray(closed[margin_px:-margin_px, margin_px:-margin_px])
 
 
 def wider_than(mask: BoolArray, width_um: float, mpp: float) -> BoolArray:
@@ -40,7 +42,7 @@ def smaller_than(mask: BoolArray, area_um2: float, mpp: float, enclosed: bool = 
     small[0] = False
     if enclosed:
         small[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = False
-    return np.asarray(small[labels])
+    return np.asarray(small[np.asarray(labels, np.int32)])
 
 
 def pieces(mask: BoolArray, least_um2: float, mpp: float) -> Iterator[tuple[Window, BoolArray]]:
