@@ -16,4 +16,7 @@ def build(site: Site) -> Service:
         WriteLabels="labels:write_labels",
         Dearray="dearray:dearray",
         DrawArray="dearray:draw_array",
+        DrawOverview="pictures:draw_overview",
+        DrawTiles="pictures:draw_tiles",
+        WriteOutlines="pictures:write_outlines",
     )

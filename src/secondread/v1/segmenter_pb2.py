@@ -24,16 +24,17 @@ _sym_db = _symbol_database.Default()
 
 from secondread.v1 import arrays_pb2 as secondread_dot_v1_dot_arrays__pb2
 from secondread.v1 import nuclei_pb2 as secondread_dot_v1_dot_nuclei__pb2
+from secondread.v1 import pictures_pb2 as secondread_dot_v1_dot_pictures__pb2
 from secondread.v1 import regions_pb2 as secondread_dot_v1_dot_regions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsecondread/v1/segmenter.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/arrays.proto\x1a\x1asecondread/v1/nuclei.proto\x1a\x1bsecondread/v1/regions.proto2\xd1\x04\n\x10SegmenterService\x12\x45\n\x06Survey\x12\x1c.secondread.v1.SurveyRequest\x1a\x1d.secondread.v1.SurveyResponse\x12W\n\x0c\x46itSegmenter\x12\".secondread.v1.FitSegmenterRequest\x1a#.secondread.v1.FitSegmenterResponse\x12W\n\x0cSegmentTiles\x12\".secondread.v1.SegmentTilesRequest\x1a#.secondread.v1.SegmentTilesResponse\x12T\n\x0b\x46indRegions\x12!.secondread.v1.FindRegionsRequest\x1a\".secondread.v1.FindRegionsResponse\x12T\n\x0bWriteLabels\x12!.secondread.v1.WriteLabelsRequest\x1a\".secondread.v1.WriteLabelsResponse\x12H\n\x07\x44\x65\x61rray\x12\x1d.secondread.v1.DearrayRequest\x1a\x1e.secondread.v1.DearrayResponse\x12N\n\tDrawArray\x12\x1f.secondread.v1.DrawArrayRequest\x1a .secondread.v1.DrawArrayResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsecondread/v1/segmenter.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/arrays.proto\x1a\x1asecondread/v1/nuclei.proto\x1a\x1csecondread/v1/pictures.proto\x1a\x1bsecondread/v1/regions.proto2\xd6\x06\n\x10SegmenterService\x12\x45\n\x06Survey\x12\x1c.secondread.v1.SurveyRequest\x1a\x1d.secondread.v1.SurveyResponse\x12W\n\x0c\x46itSegmenter\x12\".secondread.v1.FitSegmenterRequest\x1a#.secondread.v1.FitSegmenterResponse\x12W\n\x0cSegmentTiles\x12\".secondread.v1.SegmentTilesRequest\x1a#.secondread.v1.SegmentTilesResponse\x12T\n\x0b\x46indRegions\x12!.secondread.v1.FindRegionsRequest\x1a\".secondread.v1.FindRegionsResponse\x12T\n\x0bWriteLabels\x12!.secondread.v1.WriteLabelsRequest\x1a\".secondread.v1.WriteLabelsResponse\x12H\n\x07\x44\x65\x61rray\x12\x1d.secondread.v1.DearrayRequest\x1a\x1e.secondread.v1.DearrayResponse\x12N\n\tDrawArray\x12\x1f.secondread.v1.DrawArrayRequest\x1a .secondread.v1.DrawArrayResponse\x12W\n\x0c\x44rawOverview\x12\".secondread.v1.DrawOverviewRequest\x1a#.secondread.v1.DrawOverviewResponse\x12N\n\tDrawTiles\x12\x1f.secondread.v1.DrawTilesRequest\x1a .secondread.v1.DrawTilesResponse\x12Z\n\rWriteOutlines\x12#.secondread.v1.WriteOutlinesRequest\x1a$.secondread.v1.WriteOutlinesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'secondread.v1.segmenter_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SEGMENTERSERVICE']._serialized_start=134
-  _globals['_SEGMENTERSERVICE']._serialized_end=727
+  _globals['_SEGMENTERSERVICE']._serialized_start=164
+  _globals['_SEGMENTERSERVICE']._serialized_end=1018
 # @@protoc_insertion_point(module_scope)

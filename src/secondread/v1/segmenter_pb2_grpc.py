@@ -5,6 +5,7 @@ import warnings
 
 from secondread.v1 import arrays_pb2 as secondread_dot_v1_dot_arrays__pb2
 from secondread.v1 import nuclei_pb2 as secondread_dot_v1_dot_nuclei__pb2
+from secondread.v1 import pictures_pb2 as secondread_dot_v1_dot_pictures__pb2
 from secondread.v1 import regions_pb2 as secondread_dot_v1_dot_regions__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -72,6 +73,21 @@ class SegmenterServiceStub:
                 request_serializer=secondread_dot_v1_dot_arrays__pb2.DrawArrayRequest.SerializeToString,
                 response_deserializer=secondread_dot_v1_dot_arrays__pb2.DrawArrayResponse.FromString,
                 _registered_method=True)
+        self.DrawOverview = channel.unary_unary(
+                '/secondread.v1.SegmenterService/DrawOverview',
+                request_serializer=secondread_dot_v1_dot_pictures__pb2.DrawOverviewRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_pictures__pb2.DrawOverviewResponse.FromString,
+                _registered_method=True)
+        self.DrawTiles = channel.unary_unary(
+                '/secondread.v1.SegmenterService/DrawTiles',
+                request_serializer=secondread_dot_v1_dot_pictures__pb2.DrawTilesRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_pictures__pb2.DrawTilesResponse.FromString,
+                _registered_method=True)
+        self.WriteOutlines = channel.unary_unary(
+                '/secondread.v1.SegmenterService/WriteOutlines',
+                request_serializer=secondread_dot_v1_dot_pictures__pb2.WriteOutlinesRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_pictures__pb2.WriteOutlinesResponse.FromString,
+                _registered_method=True)
 
 
 class SegmenterServiceServicer:
@@ -127,6 +143,27 @@ class SegmenterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DrawOverview(self, request, context):
+        """Draw the whole slide, small.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DrawTiles(self, request, context):
+        """Draw a batch of tiles for a report's viewer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteOutlines(self, request, context):
+        """Write a batch of tiles' nuclei as a piece of a GeoJSON file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SegmenterServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -164,6 +201,21 @@ def add_SegmenterServiceServicer_to_server(servicer, server):
                     servicer.DrawArray,
                     request_deserializer=secondread_dot_v1_dot_arrays__pb2.DrawArrayRequest.FromString,
                     response_serializer=secondread_dot_v1_dot_arrays__pb2.DrawArrayResponse.SerializeToString,
+            ),
+            'DrawOverview': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrawOverview,
+                    request_deserializer=secondread_dot_v1_dot_pictures__pb2.DrawOverviewRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_pictures__pb2.DrawOverviewResponse.SerializeToString,
+            ),
+            'DrawTiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrawTiles,
+                    request_deserializer=secondread_dot_v1_dot_pictures__pb2.DrawTilesRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_pictures__pb2.DrawTilesResponse.SerializeToString,
+            ),
+            'WriteOutlines': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteOutlines,
+                    request_deserializer=secondread_dot_v1_dot_pictures__pb2.WriteOutlinesRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_pictures__pb2.WriteOutlinesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -356,6 +408,87 @@ class SegmenterService:
             '/secondread.v1.SegmenterService/DrawArray',
             secondread_dot_v1_dot_arrays__pb2.DrawArrayRequest.SerializeToString,
             secondread_dot_v1_dot_arrays__pb2.DrawArrayResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrawOverview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.SegmenterService/DrawOverview',
+            secondread_dot_v1_dot_pictures__pb2.DrawOverviewRequest.SerializeToString,
+            secondread_dot_v1_dot_pictures__pb2.DrawOverviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrawTiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.SegmenterService/DrawTiles',
+            secondread_dot_v1_dot_pictures__pb2.DrawTilesRequest.SerializeToString,
+            secondread_dot_v1_dot_pictures__pb2.DrawTilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteOutlines(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.SegmenterService/WriteOutlines',
+            secondread_dot_v1_dot_pictures__pb2.WriteOutlinesRequest.SerializeToString,
+            secondread_dot_v1_dot_pictures__pb2.WriteOutlinesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from secondread.v1 import arrays_pb2 as _arrays_pb2
 from secondread.v1 import nuclei_pb2 as _nuclei_pb2
+from secondread.v1 import pictures_pb2 as _pictures_pb2
 from secondread.v1 import regions_pb2 as _regions_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -32,6 +33,12 @@ class SegmenterServiceStub:
     """Find and number an array's cores."""
     DrawArray: _grpc.UnaryUnaryMultiCallable[_arrays_pb2.DrawArrayRequest, _arrays_pb2.DrawArrayResponse]
     """Draw an array's overview."""
+    DrawOverview: _grpc.UnaryUnaryMultiCallable[_pictures_pb2.DrawOverviewRequest, _pictures_pb2.DrawOverviewResponse]
+    """Draw the whole slide, small."""
+    DrawTiles: _grpc.UnaryUnaryMultiCallable[_pictures_pb2.DrawTilesRequest, _pictures_pb2.DrawTilesResponse]
+    """Draw a batch of tiles for a report's viewer."""
+    WriteOutlines: _grpc.UnaryUnaryMultiCallable[_pictures_pb2.WriteOutlinesRequest, _pictures_pb2.WriteOutlinesResponse]
+    """Write a batch of tiles' nuclei as a piece of a GeoJSON file."""
 
 class SegmenterServiceServicer(metaclass=_abc_1.ABCMeta):
     """Tissue, nuclei, regions, array cores and pictures. Called by the gateway alone."""
@@ -91,5 +98,29 @@ class SegmenterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _arrays_pb2.DrawArrayResponse:
         """Draw an array's overview."""
+
+    @_abc_1.abstractmethod
+    def DrawOverview(
+        self,
+        request: _pictures_pb2.DrawOverviewRequest,
+        context: _grpc.ServicerContext,
+    ) -> _pictures_pb2.DrawOverviewResponse:
+        """Draw the whole slide, small."""
+
+    @_abc_1.abstractmethod
+    def DrawTiles(
+        self,
+        request: _pictures_pb2.DrawTilesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _pictures_pb2.DrawTilesResponse:
+        """Draw a batch of tiles for a report's viewer."""
+
+    @_abc_1.abstractmethod
+    def WriteOutlines(
+        self,
+        request: _pictures_pb2.WriteOutlinesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _pictures_pb2.WriteOutlinesResponse:
+        """Write a batch of tiles' nuclei as a piece of a GeoJSON file."""
 
 def add_SegmenterServiceServicer_to_server(servicer: SegmenterServiceServicer, server: _grpc.Server) -> None: ...

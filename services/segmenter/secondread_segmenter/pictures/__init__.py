@@ -1,0 +1,1 @@
+"""The pixels and the nuclei of a slide's report."""

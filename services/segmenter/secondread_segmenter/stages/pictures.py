@@ -1,0 +1,55 @@
+"""DrawOverview, DrawTiles and WriteOutlines."""
+
+import json
+
+from secondread import archives, messages
+from secondread.errors import SecondreadError
+from secondread.outlines import Nuclei
+from secondread.serving.workspace import Workspace
+from secondread.v1 import pictures_pb2 as pb
+from secondread_segmenter.pictures import views
+
+
+def draw_overview(request: pb.DrawOverviewRequest, workspace: Workspace) -> pb.DrawOverviewResponse:
+    with workspace.slide(request.slide) as slide:
+        window = views.overview_window(slide.frame)
+        rgb = views.readable_pixels(slide.read, window)
+    workspace.store.put(request.output, views.jpeg(rgb))
+    return pb.DrawOverviewResponse(window=messages.from_window(window))
+
+
+def draw_tiles(request: pb.DrawTilesRequest, workspace: Workspace) -> pb.DrawTilesResponse:
+    files, response = {}, pb.DrawTilesResponse()
+    with workspace.slide(request.slide) as slide:
+        for tile in request.tiles:
+            window = messages.to_window(tile.tile)
+            if (rgb := views.read_if_sound(slide.read, window)) is None:
+                continue
+            name = f"{window.x_px}-{window.y_px}"
+            files |= {f"{name}-{shrink}.jpg": views.jpeg(rgb, shrink) for shrink in request.shrinks}
+            masks = views.packed_masks(Nuclei.from_table(workspace.table(tile.table)), window)
+            files[f"{name}.js"] = f'receive("{name}",{json.dumps(masks)})'.encode()
+            response.tiles.append(tile.tile)
+    workspace.store.put(request.output, archives.pack(files))
+    return response
+
+
+def write_outlines(
+    request: pb.WriteOutlinesRequest, workspace: Workspace
+) -> pb.WriteOutlinesResponse:
+    # Imported here because pyarrow.compute is slow to load, and few reports ask for this.
+    from secondread_segmenter.pictures.detections import detections
+
+    if [tile.nuclei for tile in request.tiles] != [tile.nuclei for tile in request.measured]:
+        raise SecondreadError("Give the measurements of the same tiles, in the same order.")
+    with workspace.slide(request.slide) as slide:
+        frame = slide.frame
+    first_id = request.first_id
+    with workspace.store.writing(request.output) as file:
+        for tile, measured in zip(request.tiles, request.measured, strict=True):
+            nuclei = Nuclei.from_table(workspace.table(tile.table))
+            table = workspace.table(measured.table).drop_columns(["x_um", "y_um"])
+            columns = {name: table[name].to_numpy() for name in table.column_names}
+            file.write(detections(nuclei, columns, frame, first_id).encode())
+            first_id += len(nuclei)
+    return pb.WriteOutlinesResponse()
