@@ -54,6 +54,7 @@ def lay_out(seed: int, patient: Patient, column: int, row: int, malignant: bool)
     corner = np.array([column, row]) * PLOT_UM
     stromal = corner + rng.uniform(4, PLOT_UM - 4, (rng.poisson(11), 2))
     lumens: list[FloatArray] = []
+    angles: FloatArray
     if malignant:
         centres = _lattice(rng, corner, 11.6 * patient.size)
         centres = centres[_in_nest(seed, centres)]
@@ -124,7 +125,7 @@ def _ducts(
         x, y = corner + rng.uniform(radius, PLOT_UM - radius, 2)
         if all(np.hypot(x - u, y - v) > radius + other for u, v, other in ducts):
             ducts.append((x, y, radius))
-    centres, angles, lumens = [], [], []
+    centres, angles, lumens = [], [], list[FloatArray]()
     for x, y, radius in ducts:
         phase, depth = rng.uniform(0, 2 * np.pi), rng.uniform(0.03, 0.14)
         layers = 2 if radius > 26 else 1

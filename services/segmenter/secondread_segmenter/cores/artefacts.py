@@ -69,20 +69,23 @@ class _View:
 
 
 class Inspector:
-    """Judges cores against the clear ones of their array: `circles_px`, (n, 3) as x, y, radius."""
+    """Judges cores against the clear ones of their array: `circles_px`, (n, 3) as x, y, radius.
+
+    `dirt` is the share of the glass between those cores that looks like tissue.
+    """
 
     def __init__(self, rgb: ByteArray, tissue: TissueMap, circles_px: FloatArray) -> None:
         self._tissue, self._rest = tissue, tissue.without(circles_px)
         self._radius_px = float(np.median(circles_px[:, 2]))
         self._scale = min(_PATCH_RADIUS_PX / tissue.radius_px, 1)
-        grey = cv2.cvtColor(shrink(rgb, self._scale), cv2.COLOR_RGB2GRAY)
-        self._density = cv2.LUT(grey, OPTICAL_DENSITY)
+        # Both stains absorb green, so in green a fold stands out more than epithelium does.
+        self._density = cv2.LUT(shrink(rgb, self._scale)[..., 1], OPTICAL_DENSITY)
         sample = circles_px[:: len(circles_px) // 40 + 1, :2]
         views = [self._view(centre, tissue.radius_px) for centre in sample]
         self._sharpness = np.median([view.sharpness for view in views])
         self._grain = np.median([view.grain for view in views])
         self._darkest = float(np.median([np.quantile(v.smooth[v.disc], 0.95) for v in views]))
-        self._dirt = np.median([self._rest.cover(at, 3 * tissue.radius_px) for at in sample])
+        self.dirt = np.median([self._rest.cover(at, 3 * tissue.radius_px) for at in sample])
 
     def status(self, centre_px: FloatArray, radius_px: float) -> Status:
         """The status of a core that was found or drawn."""
@@ -103,7 +106,7 @@ class Inspector:
         """The centre, radius and status of whatever lies at a place where no core was found."""
         centre = find_remnant(self._rest, expected_px)
         cover = self._rest.cover(centre, self._tissue.radius_px)
-        if cover < _LEAST_TRACE + 4 * self._dirt or self._relative_grain(centre) < 0.15:
+        if cover < _LEAST_TRACE + 4 * self.dirt or self._relative_grain(centre) < 0.15:
             return expected_px, self._radius_px, Status.MISSING
         # A small piece may have floated here from another patient's core.
         if cover < _LEAST_REMNANT_COVER:

@@ -5,6 +5,7 @@ A core is a disc of tissue inside a ring of glass.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -63,8 +64,7 @@ def map_tissue(rgb: ByteArray, radius_px: float | None = None) -> TissueMap:
     """Tell tissue from glass, first finding the cores' radius unless it is given."""
     if radius_px is None:
         scale = min(_SURVEY_PX / max(rgb.shape), 1)
-        small = shrink(rgb, scale)
-        radius_px = _usual_radius(_tissue(small, max(small.shape) // 4)) / scale
+        radius_px = _usual_radius(shrink(rgb, scale)) / scale
     scale = min(_WORKING_RADIUS_PX / radius_px, 1)
     share = _tissue(shrink(rgb, scale), round(4 * radius_px * scale))
     return TissueMap(share, scale, radius_px)
@@ -135,21 +135,27 @@ def _tissue(rgb: ByteArray, span_px: int) -> FloatArray:
     return np.asarray(np.clip(darkness / bar * 1.5 - 1, 0, 1), np.float32)
 
 
-def _usual_radius(share: FloatArray) -> float:
+def _usual_radius(rgb: ByteArray) -> float:
     """The radius at which round spots explain the most tissue."""
 
-    def merit(radius: float) -> float:
-        _, roundness = _round_spots(share, radius, 5)
-        # The best spot is left out, so that one large round thing is not an array.
-        return float(np.square(roundness[1:] - _LEAST_ROUNDNESS).sum() * radius**1.5)
+    @cache
+    def tissue(octave: int) -> FloatArray:
+        """Tissue on the image halved `octave` times, for cores of up to 20 pixels' radius there."""
+        return _tissue(shrink(rgb, 0.5**octave), 48)
 
-    largest = max(share.shape) / 4
+    def merit(radius: float, filter_px: int) -> float:
+        octave = max(int(np.log2(radius / (filter_px + 1))), 0)
+        _, roundness = _round_spots(tissue(octave), radius / 2**octave, filter_px)
+        # The best spot is left out, so that one large round thing is not an array.
+        return float(np.square(roundness[1:] - _LEAST_ROUNDNESS).sum())
+
     radii = _SMALLEST_RADIUS_PX * 1.2 ** np.arange(24)
-    merits = {radius: merit(radius) for radius in radii[radii < largest].tolist()}
+    merits = {r: merit(r, 5) * r**1.5 for r in radii[radii < max(rgb.shape) / 4].tolist()}
     if not any(merits.values()):
         raise SecondreadError(NO_CORES)
     rough = max(merits, key=lambda radius: merits[radius])
-    return max((rough * factor for factor in (0.88, 0.94, 1, 1.06, 1.12)), key=merit)
+    closer = [rough * 1.06**step for step in range(-3, 3)]
+    return float(max(closer, key=lambda radius: merit(radius, _FILTER_RADIUS_PX)))
 
 
 def _round_spots(share: FloatArray, radius: float, filter_px: int) -> tuple[FloatArray, FloatArray]:
@@ -164,7 +170,7 @@ def _round_spots(share: FloatArray, radius: float, filter_px: int) -> tuple[Floa
     order = np.argsort(-roundness[y, x], kind="stable")[:4000]
     points = (np.column_stack([x, y])[order] + 0.5) / scale
     kept = _spaced(points, 1.5 * radius)
-    return points[kept], roundness[y, x][order][kept]
+    return points[kept], np.asarray(roundness[y, x][order][kept], float)
 
 
 def _disc(radius: float, room: float) -> FloatArray:

@@ -17,6 +17,7 @@ CORNERS = ("top-left", "top-right", "bottom-left", "bottom-right")
 
 _MOST_LOST = 0.65
 _FEW_LOST = 0.1
+_MOST_SCATTER = 0.11
 _MOST_MARKER_SHARE = 0.05
 _EDIT = "correct cores.geojson in QuPath and give it with --regions"
 _SETTLE = (
@@ -62,6 +63,8 @@ def match_map(
 
     Only cores that are `firm`, (n,), count against a layout by lying on a place left empty.
     """
+    if grid.scatter > _MOST_SCATTER:
+        return Problem(f"The cores lie too unevenly to number safely. See overview.png; {_EDIT}.")
     allowed = [
         orientation
         for orientation in _ORIENTATIONS
@@ -112,10 +115,9 @@ def _fits(grid: Grid, firm: BoolArray, parts: list[Part], allowed: list[Orientat
         ]
 
     fits = search(grid, parts, allowed)
-    if len(parts) == 1 and len(grid.blocks) > 1:
+    if len(parts) == 1 and (closed := grid.closed_up()):
         # A map that numbers straight across the aisles. A line lost beside one would go unseen,
         # so the sizes must be equal.
-        closed = grid.closed_up()
         size, wanted = (
             np.ptp(at, axis=0) for at in (closed.indices[closed.blocks[0]], parts[0].places)
         )
@@ -165,9 +167,9 @@ def _choose(fits: Fits) -> Layout | Problem:
     if len(turned) < len(rivals):
         problems.append(
             "The map fits the cores in more than one position, which --origin and --transpose "
-            "cannot settle: an outer row or column seems to be lost, or the map has one too many. "
-            "Compare overview.png with the map. Then take that row or column out of the map, or "
-            "draw two of its places into cores.geojson in QuPath and give that with --regions."
+            "cannot settle: an outer row or column is lost or nearly so, or the map has one too "
+            "many. Compare overview.png with the map. Then take that row or column out of the map, "
+            "or draw its places into cores.geojson in QuPath and give that with --regions."
         )
     return Problem(" ".join(problems))
 

@@ -15,6 +15,9 @@ from secondread_segmenter.cores.placements import Layout, Part
 
 MAX_CORES = 3000
 
+_MOST_DIRT = 0.2
+_LEAST_REGULARITY = 0.55
+
 
 @dataclass(frozen=True)
 class Core:
@@ -66,13 +69,15 @@ def number_cores(
         tissue = map_tissue(rgb, float(np.median(circles[:, 2])))
     inspector = Inspector(rgb, tissue, circles)
     if drawn is None:
+        if inspector.dirt > _MOST_DIRT:
+            raise SecondreadError(NO_CORES)
         circles = _checked(circles[[not inspector.is_speck(c[:2]) for c in circles]], NO_CORES)
     found = [
         Core(0, 0, 0, x, y, r, inspector.status(circles[i, :2], r), None if drawn is None else i)
         for i, (x, y, r) in enumerate(circles.tolist())
     ]
     grid = fit_grid(circles[:, :2], mapped=bool(places))
-    if not grid.blocks:
+    if not grid.blocks or (drawn is None and grid.regularity < _LEAST_REGULARITY):
         raise SecondreadError(NO_CORES)
 
     def core_at(expected_px: FloatArray) -> Core:
@@ -146,7 +151,7 @@ def _own_blocks(grid: Grid) -> Iterator[tuple[Part, IntArray]]:
 
 
 def _expected(grid: Grid, part: Part, members: IntArray, place: IntArray) -> FloatArray:
-    """Where a place lies, in pixels: by the nearest cores, those of its row and column above all."""
+    """Where a place lies, in pixels: by the nearest cores, above all those in line with it."""
     steps = place - part.places[members >= 0]
     weights = np.where(steps == 0, 10, 1) / np.square(steps).sum(axis=1, keepdims=True) ** 2
     guesses = grid.positions[members[members >= 0]] + steps

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from secondread.arrays import BoolArray, FloatArray, IntArray
-from secondread_segmenter.cores.grid import Grid, cut_at_empty_lines
+from secondread_segmenter.cores.grid import MOST_MARKERS, Grid, cut_at_empty_lines
 
 _MOST_STEPS = 3000
 _MOST_PLACEMENTS = 4000
@@ -62,8 +62,8 @@ class Layout:
 def find_layouts(grid: Grid, parts: list[Part], firm: BoolArray, most_strays: int) -> list[Layout]:
     """The layouts with the fewest strays, and those with one more.
 
-    Parts do not overlap, and keep the map's order. A core that is not `firm`, (n,), may lie on a
-    place that the map leaves empty.
+    Parts do not overlap, and keep the map's order but for markers. A core that is not `firm`,
+    (n,), may lie on a place that the map leaves empty.
     """
     sections = [cut_at_empty_lines(grid.indices, block) for block in grid.blocks]
     options = [
@@ -76,11 +76,14 @@ def find_layouts(grid: Grid, parts: list[Part], firm: BoolArray, most_strays: in
         raise TooManyWays
     if not options:
         return []
+    options.sort(key=lambda option: -option.covers.sum())
     owner = np.array([parts.index(option.part) for option in options])
     covers = np.array([option.covers for option in options])
+    counts = covers.sum(axis=1)
     boxes = np.array([option.box for option in options])
     corners = np.array([[part.places.min(axis=0), part.places.max(axis=0)] for part in parts])
     blocks = np.array([part.block for part in parts])[owner]
+    marker = np.array([len(part.places) <= MOST_MARKERS for part in parts])[owner]
     on_grid = sum(map(len, grid.blocks))
     layouts: list[Layout] = []
     steps, bound = 0, most_strays + 1
@@ -91,6 +94,7 @@ def find_layouts(grid: Grid, parts: list[Part], firm: BoolArray, most_strays: in
         ours, theirs = corners[owner[chosen]], corners[owner]
         as_mapped = (after >= (theirs[:, 0] > ours[1])) & (before >= (theirs[:, 1] < ours[0]))
         read_later = after[:, 1] | (after[:, 0] & ~before[:, 1])
+        read_later |= (marker != marker[chosen]) & (after | before).any(axis=1)
         ordered = np.where(blocks == blocks[chosen], as_mapped.all(axis=1), read_later)
         return np.asarray(ordered & ~covers[:, covers[chosen]].any(axis=1))
 
@@ -100,9 +104,11 @@ def find_layouts(grid: Grid, parts: list[Part], firm: BoolArray, most_strays: in
         if steps > _MOST_STEPS:
             raise TooManyWays
         allowed = allowed & (owner >= len(chosen))
-        reachable = covers[chosen].any(axis=0) | covers[allowed].any(axis=0)
-        strays = on_grid - int(reachable.sum()) + sum(len(options[i].misfits) for i in chosen)
-        if strays > bound or len(set(owner[allowed])) < len(parts) - len(chosen):
+        most = np.zeros(len(parts), int)
+        np.maximum.at(most, owner[allowed], counts[allowed])
+        reachable = counts[chosen].sum() + min(covers[allowed].any(axis=0).sum(), most.sum())
+        strays = on_grid - int(reachable) + sum(len(options[i].misfits) for i in chosen)
+        if strays > bound or not most[len(chosen) :].all():
             return
         if len(chosen) == len(parts):
             layouts.append(Layout(grid, [options[i] for i in chosen], strays))
@@ -122,7 +128,7 @@ def _placements(
     size = part.places.max(axis=0) - first + 1
     table = np.full(size, -1)
     table[tuple((part.places - first).T)] = np.arange(len(part.places))
-    corners = set()
+    corners: set[tuple[int, ...]] = set()
     for section in sections:
         ordered = np.sort(grid.indices[section], axis=0)
         low, high = ordered[[1, -2] if len(section) > 2 else [0, -1]]

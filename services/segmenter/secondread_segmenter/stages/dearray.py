@@ -109,7 +109,7 @@ def _places(array_map: common_pb2.ArrayMap) -> list[Place]:
 def _drawn_cores(annotations: common_pb2.Annotations, bounds: BaseGeometry) -> list[BaseGeometry]:
     shapes = [to_shape(region.polygons) for region in annotations.regions]
     for number, shape in enumerate(shapes, start=1):
-        if not shape.area or not bounds.contains(shape.centroid):
+        if not 0 < shape.area < bounds.area or not bounds.contains(shape.centroid):
             raise SecondreadError(
                 f"Region {number} is empty or lies outside the slide. "
                 "Check that these cores were drawn on this slide."
@@ -128,7 +128,8 @@ def _outlines(
         if core.drawn is not None:
             outlines.append(drawn[core.drawn].intersection(bounds))
             continue
-        outline = shapely.Point(centre.real, centre.imag).buffer(_OUTLINE_MARGIN * radius, 12)
+        middle = shapely.Point(centre.real, centre.imag)
+        outline: BaseGeometry = middle.buffer(_OUTLINE_MARGIN * radius, 12)
         apart = np.abs(centres - centre)
         near = (apart > 0) & (radii > 0) & (apart < _OUTLINE_MARGIN * (radii + radius))
         for other, other_radius in zip(centres[near], radii[near], strict=True):
