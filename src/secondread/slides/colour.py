@@ -10,13 +10,13 @@ from PIL import Image, ImageCms
 from secondread.arrays import ByteArray
 from secondread.slides.pyramid import Pyramid, Samples
 
-_BAND_SAMPLES = 4_000_000
+_BAND_SAMPLES = 400_000
 _CHANNELS = {"grey": 1, "rgb": 3, "cmyk": 4}
 _FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
 _BLACK = 8  # Pen ink and the darkest nuclei are lighter than this in some channel.
 _RINGING = 64
 _UNSCANNED_SPAN_PX = 64
-_SPECK_PIXELS = 32
+_SPECK_PIXELS = 8
 
 
 class ColourConverter:
@@ -29,9 +29,9 @@ class ColourConverter:
         """(h, w, 3) from (h, w, samples): transparent and black areas become white."""
         pixels = self.to_rgb(tile)
         unscanned = _black_areas(pixels)
-        if self._pyramid.colours == "rgb" and self._profile is not None:
-            pixels = np.array(self._profile.apply(Image.fromarray(pixels)))
-        pixels = np.require(pixels, requirements="CW")
+        if self._srgb_table is not None:
+            pixels = _looked_up(pixels, self._srgb_table)
+        pixels = np.require(pixels, requirements=["C", "W"])
         if unscanned is not None:
             pixels = np.maximum(pixels, unscanned[..., None])
         return pixels
@@ -50,7 +50,8 @@ class ColourConverter:
         if tile.shape[2] > count:
             alpha = _to_bytes(tile[..., count], self._opaque(tile))
             if alpha.min() < 255:
-                pixels = ~np.asarray(cv2.multiply(~pixels, cv2.merge([alpha] * 3), scale=1 / 255))
+                ink = cv2.multiply(~pixels, cv2.merge([alpha] * 3), scale=1 / 255)
+                pixels = ~np.asarray(ink, np.uint8)
         return np.ascontiguousarray(pixels)
 
     def _opaque(self, tile: Samples) -> float:
@@ -65,6 +66,21 @@ class ColourConverter:
             (float(np.nan_to_num(tile[..., :count]).max()) for tile in tiles), default=0
         )
         return next((scale for scale in _FULL_SCALES if 0 < brightest <= scale * 1.1), 65535)
+
+    @cached_property
+    def _srgb_table(self) -> ByteArray | None:
+        """(128 ** 3, 4): sRGB for the top 7 bits of each channel, and a byte of padding.
+
+        Looking colours up is several times as fast as the colour engine.
+        """
+        if self._pyramid.colours != "rgb" or self._profile is None:
+            return None
+        values = np.linspace(0, 255, 128).round().astype(np.uint8)
+        colours = np.stack(np.meshgrid(values, values, values, indexing="ij"), axis=3)
+        image = self._profile.apply(Image.fromarray(colours.reshape(128, -1, 3)))
+        table = np.array(image.convert("RGBA")).reshape(-1, 4)
+        table[-1] = 255  # Transparent areas are white by now, and must stay so.
+        return table
 
     @cached_property
     def _profile(self) -> ImageCms.ImageCmsTransform | None:
@@ -85,12 +101,26 @@ class ColourConverter:
         return transform
 
 
+def _looked_up(pixels: ByteArray, table: ByteArray) -> ByteArray:
+    result = np.empty(pixels.shape, np.uint8)
+    for rows in _bands(pixels):
+        red, green, blue = (channel.astype(np.uint32) for channel in cv2.split(pixels[rows] >> 1))
+        padded = table.take(red << 14 | green << 7 | blue, axis=0)
+        result[rows] = cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB)
+    return result
+
+
+def _bands(samples: Samples) -> list[slice]:
+    """Rows to convert together, so that a large plain image needs no wider copy of itself."""
+    rows = max(_BAND_SAMPLES // samples[0].size, 1)
+    return [slice(top, top + rows) for top in range(0, len(samples), rows)]
+
+
 def _to_bytes(samples: Samples, full_scale: float) -> ByteArray:
     scaled = np.empty(samples.shape, np.uint8)
-    rows = max(_BAND_SAMPLES // samples[0].size, 1)
-    for top in range(0, len(samples), rows):
-        band = np.nan_to_num(samples[top : top + rows]).clip(0, full_scale)
-        scaled[top : top + rows] = np.rint(band * np.float32(255 / full_scale))
+    for rows in _bands(samples):
+        band = np.nan_to_num(samples[rows]).clip(0, full_scale)
+        scaled[rows] = np.rint(band * np.float32(255 / full_scale))
     return scaled
 
 
@@ -103,7 +133,8 @@ def _black_areas(pixels: ByteArray) -> ByteArray | None:
     black = cv2.inRange(pixels, (0, 0, 0), (_BLACK,) * 3)
     if cv2.countNonZero(black) < _SPECK_PIXELS:
         return None
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(black, connectivity=4)
+    found = cv2.connectedComponentsWithStats(black, connectivity=4)
+    labels, boxes = np.asarray(found[1], np.int32), np.asarray(found[2], np.int32)
     unscanned = boxes[:, 2:4].max(axis=1) >= _UNSCANNED_SPAN_PX
     corners = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
     unscanned[corners] |= boxes[corners, cv2.CC_STAT_AREA] >= _SPECK_PIXELS
@@ -112,5 +143,5 @@ def _black_areas(pixels: ByteArray) -> ByteArray | None:
         return None
     areas = (unscanned * np.uint8(255))[labels]
     near = cv2.dilate(areas, np.ones((17, 17), np.uint8))
-    areas |= near & cv2.inRange(pixels, (0, 0, 0), (_RINGING,) * 3)
+    areas |= cv2.bitwise_and(near, cv2.inRange(pixels, (0, 0, 0), (_RINGING,) * 3))
     return np.asarray(cv2.dilate(areas, np.ones((3, 3), np.uint8)), np.uint8)

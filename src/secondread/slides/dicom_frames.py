@@ -7,7 +7,9 @@ import imagecodecs
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_fragments, parse_basic_offsets
-from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import convert_color_space
+from pydicom.pixels.utils import as_pixel_options
 
 from secondread.errors import SecondreadError
 from secondread.slides.jpeg import decode_jpeg

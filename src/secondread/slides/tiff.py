@@ -34,7 +34,7 @@ def read_tiff(file: SharedFile) -> Pyramid:
     scan, *reduced = _scan_levels(tiff)
     page, planes = scan.keyframe, _planes(scan)
     return Pyramid(
-        [tiff_level(file, _planes(level)) for level in (scan, *reduced)],
+        [tiff_level(file, level.keyframe, _planes(level)) for level in (scan, *reduced)],
         _stated_mpp(tiff, page),
         _colours(page, len(planes)),
         page.iccprofile or tiff.pages.first.iccprofile,
@@ -52,7 +52,8 @@ def _check_directories(tiff: TiffFile, file: SharedFile) -> None:
                 "Export the one picture to assess.",
                 Code.TOO_LARGE,
             )
-    if not count or any(file.read(tiff.pages.next_page_offset, tiff.tiff.offsetsize)):
+    link_at = tiff.pages.next_page_offset
+    if not count or link_at is None or any(file.read(link_at, tiff.tiff.offsetsize)):
         raise SecondreadError(CUT_SHORT)
 
 

@@ -14,15 +14,14 @@ Page = TiffPage | TiffFrame
 _BAND_ROWS = 64  # Thin strips are joined, and thick uncompressed ones cut, to about this height.
 
 
-def tiff_level(file: SharedFile, pages: Sequence[Page]) -> Level:
-    """A level from one page, or from a page for each channel."""
-    key = pages[0].keyframe
+def tiff_level(file: SharedFile, key: TiffPage, pages: Sequence[Page]) -> Level:
+    """A level from one page, or from a page for each channel. `key` has their shared tags."""
     if key.compression not in TIFF.DECOMPRESSORS or key.imagedepth > 1 or key.dtype is None:
         raise SecondreadError(
             "The image uses a TIFF compression or layout that cannot be read. "
             "Export it again with JPEG, JPEG 2000, LZW or Deflate."
         )
-    segments = _Segments(file, pages)
+    segments = _Segments(file, key, pages)
     joined = max(_BAND_ROWS // max(segments.height_px, 1), 1)
 
     def decode(indices: Sequence[int]) -> list[Samples | None]:
@@ -39,9 +38,10 @@ def tiff_level(file: SharedFile, pages: Sequence[Page]) -> Level:
 class _Segments:
     """The separately stored rectangles of a level, numbered in reading order."""
 
-    def __init__(self, file: SharedFile, pages: Sequence[Page]) -> None:
-        self._file, self._key = file, pages[0].keyframe
-        key = self._key
+    def __init__(self, file: SharedFile, key: TiffPage, pages: Sequence[Page]) -> None:
+        self._file, self._key = file, key
+        # tifffile reads these from the file on first use, which must not happen among threads.
+        self._decode, self._colormap, self._tables = key.decode, key.colormap, key.jpegtables
         self.width_px = key.tilewidth if key.is_tiled else key.imagewidth
         self.height_px = key.tilelength if key.is_tiled else key.rowsperstrip
         separate = key.samplesperpixel if key.planarconfig == PLANARCONFIG.SEPARATE else 1
@@ -108,10 +108,10 @@ class _Segments:
             samples = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
             if (
                 key.photometric == PHOTOMETRIC.PALETTE
-                and key.colormap is not None
+                and self._colormap is not None
                 and len(planes) == 1
             ):
-                table = key.colormap.T >> (8 if key.colormap.max() > 255 else 0)
+                table = self._colormap.T >> (8 if self._colormap.max() > 255 else 0)
                 return np.take(table.astype(np.uint8), samples[..., 0], axis=0)
             return _as_light(samples, key)
 
@@ -123,7 +123,7 @@ class _Segments:
             return flat.reshape(-1, key.imagewidth, key.shaped[-1]).astype(key.dtype)
         if key.compression == COMPRESSION.JPEG and (key.shaped[-1], key.bitspersample) == (3, 8):
             return self._jpeg(number, content)
-        decoded = key.decode(content, number, jpegtables=key.jpegtables, jpegheader=key.jpegheader)
+        decoded = self._decode(content, number, jpegtables=self._tables, jpegheader=key.jpegheader)
         assert decoded[0] is not None
         return np.asarray(decoded[0][0])
 
@@ -131,8 +131,8 @@ class _Segments:
         key = self._key
         if key.jpegheader:  # NDPI: one huge JPEG, cut at its restart markers.
             content = key.jpegheader + content[: -len(jpeg.END)] + jpeg.END
-        elif key.jpegtables:
-            content = key.jpegtables[: -len(jpeg.END)] + content[len(jpeg.START) :]
+        elif self._tables:
+            content = self._tables[: -len(jpeg.END)] + content[len(jpeg.START) :]
         is_rgb = key.photometric == PHOTOMETRIC.RGB
         pixels = jpeg.decode_jpeg(content, self.width_px * self.height_px, is_rgb)
         row, column = divmod(number, self._columns)
@@ -151,7 +151,7 @@ def _as_light(samples: Samples, key: TiffPage) -> Samples:
         stored = Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes())
         return np.asarray(stored.convert("RGB"))
     if key.extrasamples[:1] == (EXTRASAMPLE.UNSPECIFIED,):
-        return samples[
-            ..., : 3 if key.samplesperpixel >= 3 and key.photometric < 3 else -len(key.extrasamples)
-        ]
+        colours = key.samplesperpixel - len(key.extrasamples)
+        # Some writers describe red, green and blue as grey with two extra samples.
+        return samples[..., : max(colours, 3) if key.samplesperpixel >= 3 else 1]
     return samples

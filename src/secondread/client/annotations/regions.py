@@ -74,7 +74,7 @@ class _Repair:
         while start < len(edges):
             stop = start + min(start + 1, 256)
             first, second = tree.query(edges[start:stop], predicate="crosses")
-            self._crossings += np.count_nonzero(first + start < second)
+            self._crossings += int(np.count_nonzero(first + start < second))
             if self._crossings > MAX_SELF_CROSSINGS:
                 raise over_limit(
                     MAX_SELF_CROSSINGS,

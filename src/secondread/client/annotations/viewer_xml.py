@@ -47,6 +47,7 @@ def read_xml(text: str, drawing: Drawing) -> None:
 
 def _parse(text: str) -> Element:
     depth = count = 0
+    element: Element
     try:
         for event, element in iterparse(io.StringIO(text), events=("start", "end")):
             depth += 1 if event == "start" else -1
