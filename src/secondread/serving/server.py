@@ -65,7 +65,7 @@ def _method(
         started, code = time.perf_counter(), "OK"
         try:
             with metrics.IN_FLIGHT.labels(name).track_inprogress():
-                yield Call(admit(context, role), lane, context.is_active)
+                yield Call(admit(context, role), method.name, lane, context.is_active)
         except Exception as raised:
             if not context.is_active():
                 code = "CANCELLED"

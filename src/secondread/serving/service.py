@@ -56,6 +56,7 @@ class Call:
     """Who is calling, and whether they still are."""
 
     caller: str
+    method: str
     lane: str
     active: Callable[[], bool]
 

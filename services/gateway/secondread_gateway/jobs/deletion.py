@@ -66,6 +66,7 @@ def remove_slide(store: Store, sha256: str, unused_since: float, spare_if_used: 
     if update(store, slide_key(sha256), SlideRecord, mark).removing:
         for folder in ("source/", "cache/"):
             store.delete_all(slide_key(sha256, folder))
+        store.delete_all(f"incoming/{sha256}/")
         update(store, slide_key(sha256), SlideRecord, unmark)
     return removed
 

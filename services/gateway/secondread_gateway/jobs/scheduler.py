@@ -39,7 +39,8 @@ class Scheduler:
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._scanner = threading.Thread(target=self._keep_scanning, daemon=True)
         self.depth: Counter[str] = Counter()
-        self.finished = threading.Condition()
+        self._ended = threading.Condition()
+        self.endings = 0
         self.lost: dict[str, SecondreadError] = {}
         """Embedded jobs whose end could not be recorded, as on a full disk."""
 
@@ -64,6 +65,12 @@ class Scheduler:
             self._submitted.add(job.id)
         self.depth[indexes.lane_of(job)] += 1
         self._wake.set()
+
+    def wait_for_an_ending(self, seen: int, timeout_s: float) -> int:
+        """Wait until a job ends here, unless one has since `endings` was `seen`."""
+        with self._ended:
+            self._ended.wait_for(lambda: self.endings != seen, timeout_s)
+            return self.endings
 
     def interrupt(self, job_id: str) -> None:
         if running := self._running.get(job_id):
@@ -125,8 +132,9 @@ class Scheduler:
             over.set()
             del self._running[run.id]
             self._wake.set()
-            with self.finished:
-                self.finished.notify_all()
+            with self._ended:
+                self.endings += 1
+                self._ended.notify_all()
 
     def _work(self, run: Run, restarts: int = _RESTARTS) -> Job | None:
         """The outcome, or None if the run was stopped."""

@@ -77,6 +77,8 @@ class Bag:
         for row in rows:
             if row.unscored not in _MEASURED:
                 left_out.update({ReasonCode.Name(row.unscored).lower(): row.region.tissue_um2})
+            else:
+                left_out.update({"blur": row.state.blurred_um2})
         left_out.update({"unreadable": self._unreadable_um2(rows)})
         measured_um2 = sum(row.region.tissue_um2 for row in rows if row.unscored in _MEASURED)
         scored_um2 = max(min(tissue_um2 - left_out.total(), measured_um2), 0)

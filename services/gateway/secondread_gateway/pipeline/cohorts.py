@@ -143,10 +143,10 @@ def read_cohort(
                 add(image.input.slide_id or image.input.sha256, bag, image, patient, label)
             elif bag.place.entry.patient:
                 add(len(cases), bag, image, bag.place.entry.patient, bag.place.entry.label)
-    if not all(image.patient or image.input.HasField("array") for image in images):
+    if all(case.patient_id == case.name or not case.name for case in cases.values()):
         run.notes.append(
-            "Slides with no patient were taken as a patient each. If any share one, add a "
-            "`patient` column: the figures are too good without it."
+            "Each slide was taken as its own patient. If any share one, say so in a `patient` "
+            "column: the figures are too good without it."
         )
     return specimens, list(cases.values())
 
@@ -166,4 +166,5 @@ def require_sound(specimens: Sequence[Specimen]) -> None:
         try:
             specimen.require_whole()
         except SecondreadError as error:
-            raise error.about(f"Slide {specimen.input.slide_id}") from None
+            given = specimen.input
+            raise error.about(f"Slide {given.slide_id} (image {given.sha256[:12]})") from None

@@ -39,7 +39,7 @@ def train(run: Run, training: Training) -> Job:
         classes=classes,
         recipe=fitted.recipe,
         advisory=training.advisory,
-        synthetic=any(image.columns.get("synthetic") for image in images),
+        synthetic=any(image.columns.get("source") == "synthetic" for image in images),
         patients=Counter(classes[label] for label, _ in patients),
         notes=response.notes,
         trained_on=sorted(image.input.sha256 for image in images),

@@ -1,0 +1,53 @@
+"""Importing, exporting, listing and retiring models, and choosing the default."""
+
+from collections.abc import Iterator
+
+from secondread.errors import Code, SecondreadError
+from secondread.limits import MAX_MODEL_BYTES
+from secondread.serving.service import Call
+from secondread.store import Store
+from secondread.v1 import gateway_pb2 as pb
+from secondread.v1.models_pb2 import Model
+from secondread_gateway.api.audit import Audit
+from secondread_gateway.models.registry import Registry
+
+
+class Models:
+    def __init__(self, store: Store, registry: Registry, audit: Audit) -> None:
+        self._store, self._registry, self._audit = store, registry, audit
+
+    def import_file(self, requests: Iterator[pb.ImportModelRequest], call: Call) -> Model:
+        data = bytearray()
+        for request in requests:
+            data += request.data
+            if len(data) > MAX_MODEL_BYTES:
+                message = f"A model file may be at most {MAX_MODEL_BYTES >> 20} MiB."
+                raise SecondreadError(message, Code.TOO_LARGE)
+        return self._noted(self._registry.add(bytes(data)), call)
+
+    def export(self, request: pb.ExportModelRequest, call: Call) -> Iterator[pb.Chunk]:
+        model = self._noted(self._registry.get(request.sha256), call)
+        chunks = self._store.chunks(self._registry.file_key(model.sha256))
+        return (pb.Chunk(data=chunk) for chunk in chunks)
+
+    def get(self, request: pb.GetModelRequest, call: Call) -> Model:
+        return self._registry.get(request.sha256)
+
+    def list(self, request: pb.ListModelsRequest, call: Call) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(models=self._registry.all())
+
+    def retire(self, request: pb.RetireModelRequest, call: Call) -> Model:
+        return self._noted(self._registry.retire(_named(request.sha256)), call)
+
+    def set_default(self, request: pb.SetDefaultModelRequest, call: Call) -> Model:
+        return self._noted(self._registry.make_default(_named(request.sha256)), call)
+
+    def _noted(self, model: Model, call: Call) -> Model:
+        self._audit.note(call, [model.sha256])
+        return model
+
+
+def _named(sha256: str) -> str:
+    if not sha256:
+        raise SecondreadError("Name the model by its sha256.")
+    return sha256

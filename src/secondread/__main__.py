@@ -1,0 +1,3 @@
+from secondread.cli import main
+
+main()

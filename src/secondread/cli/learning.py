@@ -1,0 +1,137 @@
+"""Commands that read a cohort."""
+
+from typing import Annotated
+
+from typer import Option
+
+from secondread.cli import options as o
+from secondread.cli.display import printable, session, show_metrics
+
+
+def train(
+    cohort: o.Cohort,
+    out: o.OutFile,
+    method: Annotated[str | None, Option(help=o.METHOD_HELP, metavar="NAME")] = None,
+    preset: o.Preset = None,
+    label: o.Label = "label",
+    group: o.Group = None,
+    positive: o.Positive = None,
+    segmenter: o.Segmenter = None,
+    features: o.Features = None,
+    bank: o.Bank = None,
+    size: o.Size = None,
+    sample_px: o.SamplePx = None,
+    regions: o.RegionSource = None,
+    miss_rate: o.MissRate = None,
+    false_alarm_rate: o.FalseAlarmRate = None,
+    advisory: Annotated[bool, Option("--advisory", help="Give leanings, never decisions.")] = False,
+    seed: o.Seed = None,
+    mpp: o.Mpp = None,
+    store: o.Store = None,
+    server: o.Server = None,
+    ray: o.Ray = None,
+) -> None:
+    """Train a model on your own cases."""
+    with session(server, store, ray) as opened:
+        model = opened.train(
+            cohort,
+            out,
+            method=method,
+            label=label,
+            groups=o.parse_groups(group),
+            positive=positive or (),
+            mpp=mpp,
+            advisory=advisory,
+            preset=preset,
+            segmenter=segmenter,
+            features=features,
+            bank=bank,
+            size=size,
+            sample_px=sample_px,
+            regions=regions,
+            miss_rate=miss_rate,
+            false_alarm_rate=false_alarm_rate,
+            seed=seed,
+        )
+    manifest = model.manifest
+    patients = ", ".join(f"{manifest.patients[name]} {name}" for name in manifest.classes)
+    lines = [f"Trained {manifest.recipe.method}; patients: {patients}.", *manifest.notes, str(out)]
+    print("\n  ".join(map(printable, lines)))
+
+
+def evaluate(
+    cohort: o.Cohort,
+    out: o.OutFolder,
+    model: o.Model = None,
+    method: Annotated[
+        list[str] | None, Option(help=f"{o.METHOD_HELP} Repeat it to compare.", metavar="NAME")
+    ] = None,
+    by: Annotated[str | None, Option(help="Report subgroups.", metavar="COLUMN")] = None,
+    folds: Annotated[int | None, Option(help="Outer folds of patients (5).", min=2)] = None,
+    train_fraction: Annotated[
+        float | None, Option(help="Random splits of patients, in place of folds.", metavar="SHARE")
+    ] = None,
+    repeats: Annotated[int | None, Option(help="Of the folds or splits.", min=1, max=100)] = None,
+    preset: o.Preset = None,
+    label: o.Label = "label",
+    group: o.Group = None,
+    positive: o.Positive = None,
+    segmenter: o.Segmenter = None,
+    features: o.Features = None,
+    bank: o.Bank = None,
+    size: o.Size = None,
+    sample_px: o.SamplePx = None,
+    regions: o.RegionSource = None,
+    miss_rate: o.MissRate = None,
+    false_alarm_rate: o.FalseAlarmRate = None,
+    seed: o.Seed = None,
+    mpp: o.Mpp = None,
+    store: o.Store = None,
+    server: o.Server = None,
+    ray: o.Ray = None,
+) -> None:
+    """Measure a model, or compare methods, on unseen patients."""
+    with session(server, store, ray) as opened:
+        metrics, notes = opened.evaluate(
+            cohort,
+            out,
+            model=model,
+            methods=method or (),
+            label=label,
+            groups=o.parse_groups(group),
+            positive=positive or (),
+            mpp=mpp,
+            by=by,
+            folds=folds,
+            train_fraction=train_fraction,
+            repeats=repeats,
+            preset=preset,
+            segmenter=segmenter,
+            features=features,
+            bank=bank,
+            size=size,
+            sample_px=sample_px,
+            regions=regions,
+            miss_rate=miss_rate,
+            false_alarm_rate=false_alarm_rate,
+            seed=seed,
+        )
+    show_metrics(metrics)
+    print("\n".join(map(printable, [*notes, str(out / "report.html")])))
+
+
+def fit(
+    cohort: o.Cohort,
+    out: o.OutFile,
+    bank: o.Bank = None,
+    size: o.Size = None,
+    seed: o.Seed = None,
+    mpp: o.Mpp = None,
+    store: o.Store = None,
+    server: o.Server = None,
+    ray: o.Ray = None,
+) -> None:
+    """Fit a codebook, of 4,000 textons unless --size says otherwise."""
+    with session(server, store, ray) as opened:
+        opened.textons.fit(cohort, out, bank=bank, size=size, seed=seed, mpp=mpp)
+    print(printable(str(out)))

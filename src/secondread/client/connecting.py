@@ -1,0 +1,98 @@
+"""`secondread.connect`: a session with a server, or with the five services in this process."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import grpc
+from platformdirs import user_data_path
+
+from secondread import rpc
+from secondread.client.connection import Connection
+from secondread.client.session import Session, Tell
+from secondread.errors import SecondreadError
+from secondread.store import FolderStore
+from secondread.store.usage import prune
+
+CACHE_GB = 10
+_PRUNE_AFTER_S = 10
+_PRUNE_EVERY_S = 3600
+
+
+def connect(
+    server: str | None = None,
+    *,
+    token: str | None = None,
+    ca_file: str | Path | None = None,
+    store: str | Path | None = None,
+    ray: str | None = None,
+    threads: int | None = None,
+    progress: Tell | None = None,
+) -> Session:
+    """Whatever is not given comes from its `SECONDREAD_*` variable. Close the session when done.
+
+    `progress` is called with a name and its job, whenever the job changes.
+    """
+    with ExitStack() as stack:
+        if server := server or _variable("SERVER"):
+            channel = _secure_channel(
+                server, token or _variable("TOKEN"), ca_file or _variable("CA_FILE")
+            )
+            connection = Connection(stack.enter_context(channel))
+        else:
+            from secondread.serving.embedded import embedded_gateway
+            from secondread.serving.service import usable_cores
+
+            local = stack.enter_context(_kept_in_bounds(local_store(store)))
+            threads = threads or int(_number("THREADS", usable_cores())) or 1
+            channel = stack.enter_context(embedded_gateway(local, threads, ray or _variable("RAY")))
+            connection = Connection(channel, local)
+        return Session(connection, stack.pop_all().close, progress or (lambda name, job: None))
+
+
+def local_store(folder: str | Path | None = None) -> FolderStore:
+    folder = folder or _variable("STORE") or user_data_path("secondread") / "store"
+    if "://" in str(folder):
+        raise SecondreadError("--store is a folder. A bucket is reached through --server.")
+    return FolderStore(Path(folder))
+
+
+def cache_limit_bytes() -> int:
+    return round(_number("CACHE_GB", CACHE_GB) * 1e9)
+
+
+@contextmanager
+def _kept_in_bounds(store: FolderStore) -> Iterator[FolderStore]:
+    """Pruning walks the whole store, so a short run does it only now and then."""
+    started, limit = time.time(), cache_limit_bytes()
+    yield store
+    last, now = store.stat("pruned"), time.time()
+    due = not last or now - last.modified > _PRUNE_EVERY_S or now - started > _PRUNE_AFTER_S
+    if due or limit < CACHE_GB * 1e9:
+        prune(store, limit)
+        store.put("pruned", b"")
+
+
+def _secure_channel(server: str, token: str, ca_file: str | Path) -> grpc.Channel:
+    try:
+        authority = Path(ca_file).read_bytes() if ca_file else None
+    except OSError as error:
+        raise SecondreadError(f"SECONDREAD_CA_FILE cannot be read: {error.strerror}.") from None
+    credentials = grpc.ssl_channel_credentials(authority)
+    if token := token.strip():
+        bearer = grpc.access_token_call_credentials(token)
+        credentials = grpc.composite_channel_credentials(credentials, bearer)
+    return grpc.secure_channel(server, credentials, rpc.CHANNEL_OPTIONS)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(f"SECONDREAD_{name}", "")
+
+
+def _number(name: str, default: float) -> float:
+    text = _variable(name) or str(default)
+    if not text.replace(".", "", 1).isdecimal():
+        raise SecondreadError(f"SECONDREAD_{name} must be a number, such as {default}.")
+    return float(text)

@@ -1,0 +1,46 @@
+"""A gateway's jobs: `session.jobs`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from secondread.client import outputs
+from secondread.client.connection import Connection
+from secondread.client.inputs import Location
+from secondread.v1 import gateway_pb2 as pb
+from secondread.v1.jobs_pb2 import Job
+
+
+class Jobs:
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._call, self._stub = connection, connection.call, connection.stub
+
+    def list(self, accession: str = "") -> Iterator[Job]:
+        """Newest first."""
+        request = pb.ListJobsRequest(accession=accession)
+        while True:
+            page = self._call(self._stub.ListJobs, request)
+            yield from page.jobs
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def get(self, job_id: str) -> Job:
+        return self._call(self._stub.GetJob, pb.GetJobRequest(id=job_id))
+
+    def cancel(self, job_id: str) -> Job:
+        return self._call(self._stub.CancelJob, pb.CancelJobRequest(id=job_id))
+
+    def fetch(self, job_id: str, out: Location) -> None:
+        """Download every artefact."""
+        outputs.download_folder(self._connection, self.get(job_id), Path(out))
+
+    def fhir(self, job_id: str) -> Any:
+        request = pb.GetDiagnosticReportRequest(id=job_id)
+        return json.loads(self._call(self._stub.GetDiagnosticReport, request).json)
+
+    def delete(self, accession: str = "", job_id: str = "") -> pb.DeleteCaseResponse:
+        """Remove a case, or one job, with its slides and all that came from them."""
+        request = pb.DeleteCaseRequest(accession=accession or None, id=job_id or None)
+        return self._call(self._stub.DeleteCase, request)
