@@ -63,7 +63,9 @@ def _simulate(
             drawn[:lesions, SIGNS[label - 1]] += effect
             drawn[:lesions, -3 * label :][:, :3] += effect
         values, counts = drawn[:, : len(COLUMNS)], np.exp(drawn[:, len(COLUMNS) :] / 4)
-        values[:, LOOKS] = rng.normal(0.5, 0.005, (regions, len(LOOKS)))
+        values[:, LOOKS] = rng.normal(
+            [0.1, 0.15, 0.0, 0.2, 0.04, 0.4], 0.005, (regions, len(LOOKS))
+        )
         histograms = (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
         bags.append(Regions(values, histograms, np.full(regions, 200.0), FIELD))
     return Cohort(bags, owners % classes, owners)

@@ -107,14 +107,8 @@ def lesion_beside_a_decoy(seed):
     return Bags.of(list(values)), np.arange(40) % 2
 
 
-@pytest.mark.parametrize(
-    ("multiple", "flat"),
-    [
-        (MilSVM([1.0, 10.0], [1.0, 10.0]), LinearSVM([1.0, 10.0], [1.0, 10.0], folds=5)),
-        (MilRVM(), RVM()),
-    ],
-)
-def test_a_planted_region_is_found_where_a_flat_learner_misses_it(multiple, flat):
+def test_a_planted_region_is_found_where_a_flat_svm_misses_it():
+    multiple, flat = MilSVM(), LinearSVM(folds=5)
     bags, labels = lesion_beside_a_decoy(1)
     for learner in (multiple, flat):
         learner.fit(*lesion_beside_a_decoy(0))
@@ -122,6 +116,11 @@ def test_a_planted_region_is_found_where_a_flat_learner_misses_it(multiple, flat
     assert (found[0][labels == 1] == 7).all()
     assert multiple.score(bags, labels) >= 0.95
     assert (found[1][labels == 1] == 7).mean() < 0.5
+
+
+def test_the_noisy_or_model_beats_the_flat_one_on_planted_regions():
+    old, new = (planted(seed, count=100, regions=20, shift=5) for seed in (0, 1))
+    assert MilRVM().fit(*old).score(*new) >= 0.9 > RVM().fit(*old).score(*new)
 
 
 def test_the_relevance_vector_machine_drops_useless_features():

@@ -123,7 +123,7 @@ def test_one_lesion_among_hundreds_is_learnt_and_size_brings_no_false_alarms(sim
 
 
 def test_a_weak_model_calls_no_more_benign_slides_malignant_as_they_grow(simulate):
-    weak = simulate(60, 2, effect=0.6).train().model
+    weak = simulate(200, 2, effect=0.6).train().model
     alarms = [simulate(300, n, effect=0).judged_by(weak)[0].mean() for n in (2, 16, 128)]
     assert alarms[0] > 0.1
     assert alarms == sorted(alarms, reverse=True)
@@ -148,33 +148,55 @@ def test_regions_of_another_kind_or_number_need_review(simulate, model):
         assert causes(verdict) == {Cause.OTHER_REGIONS}
 
 
+HAEMATOXYLIN_ALONE = {"nuclear_blueness": 0.16, "surround_pinkness": -0.13}
+
+
 @pytest.mark.parametrize(
-    ("shifts", "cause"),
+    "shifts",
     [
-        ({"nuclear_blueness": -0.4}, Cause.UNFAMILIAR),
-        ({"surround_pinkness": -0.4}, Cause.UNFAMILIAR),
-        ({"area_um2_median": 100}, Cause.UNFAMILIAR),
-        ({"sharpness": -0.4}, Cause.OUT_OF_FOCUS),
+        HAEMATOXYLIN_ALONE,
+        {"nuclear_blueness": -0.3, "surround_pinkness": -0.16},
+        {"hue_variation": 0.3},
+        {"nuclear_contrast": -0.38},
+        dict.fromkeys(MORPHOLOGY[::2], 20),
     ],
 )
-def test_unfamiliar_input_cannot_be_assessed(simulate, model, shifts, cause):
+def test_unfamiliar_input_cannot_be_assessed(simulate, model, shifts):
     verdict = model.judge(altered(simulate(1, 16, seed=1).bags[0], **shifts))
     assert not verdict.assessed
-    assert causes(verdict) == {cause}
+    assert causes(verdict) == {Cause.UNFAMILIAR}
+
+
+def test_a_model_knows_just_the_stains_of_its_cohort(simulate):
+    cohort, (usual,) = simulate(8), simulate(1, seed=1).bags
+    stains = [usual, altered(usual, **HAEMATOXYLIN_ALONE), altered(usual, surround_pinkness=-0.2)]
+    for bags, expected in ((range(4), [True, True, False]), (range(4, 8), [False, True, False])):
+        for index in bags:
+            cohort.bags[index] = altered(cohort.bags[index], **HAEMATOXYLIN_ALONE)
+        model = cohort.train().model
+        assert [model.judge(bag).assessed for bag in stains] == expected
 
 
 def test_another_laboratorys_colour_changes_nothing(simulate, model):
     (bag,) = simulate(1, 16, seed=1).bags
-    verdict = model.judge(altered(bag, nuclear_blueness=0.08, nuclear_contrast=0.3, grey_mean=30))
+    verdict = model.judge(altered(bag, nuclear_blueness=0.2, nuclear_contrast=0.3, grey_mean=30))
     assert verdict.assessed
     np.testing.assert_array_equal(verdict.probabilities, model.judge(bag).probabilities)
 
 
-def test_a_region_refused_for_being_extreme_still_bars_benign(simulate, model):
+def test_another_scanners_textures_do_not_outvote_the_nuclei(simulate, model):
+    new = simulate(20, 16, effect=3, seed=1)
+    lesion_textons = np.where(np.arange(16) < 13, 0.001, 0.329)
+    new.bags[:] = [replace(bag, histograms=np.tile(lesion_textons, (16, 1))) for bag in new.bags]
+    assert roc_auc_score(new.labels, new.judged_by(model)[2][:, 1]) == 1
+    assert not any(model.judge(bag).label and not model.judge(bag).doubts for bag in new.bags[::2])
+
+
+def test_a_region_refused_as_unfamiliar_still_bars_benign(simulate, model):
     (bag,) = simulate(1, 16, seed=1).bags
     assert not model.judge(bag).doubts
-    verdict = model.judge(altered(bag, 3, area_um2_median=200, size_variation=200))
-    assert verdict.refused == [None] * 3 + [Cause.UNFAMILIAR] + [None] * 12
+    verdict = model.judge(altered(bag, 3, area_um2_median=20, hue_variation=0.3))
+    assert np.flatnonzero(verdict.refused).tolist() == [3]
     assert verdict.assessed
     assert causes(verdict) == {Cause.UNCERTAIN}
 

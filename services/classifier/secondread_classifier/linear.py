@@ -12,6 +12,8 @@ import numpy as np
 from secondread.arrays import FloatArray
 from secondread_classifier.bags import Bags
 
+TEXTURE_REACH = 1.5
+
 
 class Pooling(StrEnum):
     MAX = "max"
@@ -44,7 +46,8 @@ class Scaling:
     """Puts a region's features, then the square roots of its histogram, on one scale.
 
     Beyond `knee` units from the centre, values grow only logarithmically, so that no single
-    measurement can outvote the rest. A knee of 0 leaves them linear.
+    measurement can outvote the rest. A knee of 0 leaves them linear. Another scanner moves all
+    textons at once, so they are also shrunk, together, to a root mean square of TEXTURE_REACH.
     """
 
     centre: FloatArray
@@ -52,11 +55,13 @@ class Scaling:
     knee: float = 0.0
 
     def __call__(self, bags: Bags) -> FloatArray:
-        columns = bags.values
-        if len(self.centre) > columns.shape[1]:
-            columns = np.hstack([columns, np.sqrt(bags.histograms)])
-        scaled = (columns - self.centre) / self.scale
-        return self.knee * np.arcsinh(scaled / self.knee) if self.knee else scaled
+        scaled = (np.hstack([bags.values, np.sqrt(bags.histograms)]) - self.centre) / self.scale
+        if self.knee:
+            scaled = self.knee * np.arcsinh(scaled / self.knee)
+        if (texture := scaled[:, bags.values.shape[1] :]).size:
+            size = np.sqrt(np.mean(texture**2, axis=1, keepdims=True))
+            texture /= np.maximum(size / TEXTURE_REACH, 1)
+        return np.asarray(scaled)
 
 
 @dataclass(frozen=True)

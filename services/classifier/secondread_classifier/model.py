@@ -11,12 +11,16 @@ from secondread.features import FEATURES
 from secondread_classifier.bags import Bags
 from secondread_classifier.explanations import Explanation, References
 from secondread_classifier.linear import LinearSteps
-from secondread_classifier.novelty import APPEARANCE, MORPHOLOGY, Novelty
+from secondread_classifier.novelty import APPEARANCE, MORPHOLOGY, SLACK, Novelty
 from secondread_classifier.textures import TextureSteps
 from secondread_classifier.verdicts import Calibration, Cause, Doubt, Rules, leaning
 
 COLUMNS = tuple(feature.name for feature in FEATURES)
 HALF_WEIGHT_NUCLEI = 100  # a region with this many nuclei counts half as much as a very rich one
+UNFAMILIAR = (
+    "The stain or the tissue is unlike anything that the model was trained on. Check the stain "
+    "and the resolution (--mpp), or train a model on material like this."
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Verdict:
     probabilities: FloatArray
     doubts: list[Doubt]
     suspicion: FloatArray
-    refused: list[Cause | None]
+    refused: BoolArray
     explanations: list[Explanation] = field(default_factory=list)
 
 
@@ -82,10 +86,9 @@ class Model:
         classes, columns = self.references.classes, self.references.columns
         bag = stack([regions], columns, self.textons)
         scores = self.scorer.regions(bag)
-        appearance = regions.select(APPEARANCE)
-        unfamiliar = self.novelty.unfamiliar(appearance, regions.select(MORPHOLOGY))
-        blurred = self.novelty.blurred(appearance)
-        assessed = bool(bag.shares @ unfamiliar < 0.5)
+        looks = regions.select(APPEARANCE), regions.select(MORPHOLOGY)
+        assessed = bool(bag.shares @ self.novelty.unfamiliar(*looks) < 0.5)
+        unfamiliar = self.novelty.unfamiliar(*looks, SLACK if assessed else 0.0)
 
         counted = ~unfamiliar if assessed else np.ones(len(regions), bool)
         pooled = self.scorer.pool(scores[counted], stack([regions[counted]], (), 0))
@@ -95,7 +98,7 @@ class Model:
             doubts = self.rules.doubts(classes, log_probabilities, scores.max(axis=0))
             doubts += self.rules.region_doubts(regions.kind, int(counted.sum()))
         else:
-            doubts = [_refusal(2 * blurred.sum() > unfamiliar.sum())]
+            doubts = [(Cause.UNFAMILIAR, UNFAMILIAR)]
 
         per_region = self.calibration.log_probabilities(scores)
         return Verdict(
@@ -104,7 +107,7 @@ class Model:
             np.exp(log_probabilities),
             doubts,
             -np.expm1(per_region[:, 0]),
-            [_refusal(b)[0] if u else None for u, b in zip(unfamiliar, blurred, strict=True)],
+            unfamiliar,
             self._explain(bag, scores, per_region) if explain else [],
         )
 
@@ -120,12 +123,3 @@ class Model:
             rival = 0 if label else worse
             explanations.append(self.references.explain(values, by_step[worse - 1], label, rival))
         return explanations
-
-
-def _refusal(blurred: bool) -> Doubt:
-    if blurred:
-        return Cause.OUT_OF_FOCUS, "The nuclei are far less sharp than in training. Scan it again."
-    return Cause.UNFAMILIAR, (
-        "The stain or the tissue is unlike anything that the model was trained on. Check the "
-        "stain and the resolution (--mpp), or train a model on material like this."
-    )

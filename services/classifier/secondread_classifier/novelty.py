@@ -1,4 +1,9 @@
-"""Recognising regions unlike any in training, without refusing another laboratory's H&E."""
+"""Recognising regions unlike any in training, without refusing another laboratory's H&E.
+
+Laboratories differ in colour by more than H&E differs from some other stains, so distance from the
+training colours cannot be the test. A model trained on H&E accepts whatever shows eosin. Only
+other stains in the cohort, such as haematoxylin alone, are remembered by their colours.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,54 +12,64 @@ import numpy as np
 
 from secondread import features
 from secondread.arrays import BoolArray, FloatArray
+from secondread_classifier.bags import Bags
+from secondread_classifier.textures import squared_distances
 
-APPEARANCE = tuple(features.names("appearance"))
+HUES = ("nuclear_blueness", "nuclear_pinkness", "surround_blueness", "surround_pinkness")
+APPEARANCE = (*HUES, "hue_variation", "nuclear_contrast")
 MORPHOLOGY = tuple(features.names("morphology"))
 
-# How far below and above the training range each appearance feature may lie, in its own unit.
-# One laboratory's spread says little about the next one's, so these are not learnt from it.
-TOLERANCES = {
-    "nuclear_contrast": (1.0, 1.0),
-    "nuclear_blueness": (0.2, 0.2),
-    "nuclear_pinkness": (0.2, 0.2),
-    "surround_blueness": (0.2, 0.2),
-    "surround_pinkness": (0.2, 0.2),
-    "hue_variation": (1.0, 0.1),
-    "sharpness": (0.2, 10.0),
-}
-STRAY = 0.01  # the share of training regions at each end that does not widen the range
-STRANGE = 6.0  # root-mean-square standard deviations, over all morphology features
+# Eosin makes the ground pinker than haematoxylin or DAB could, given how blue or brown nuclei are.
+LEAST_PINK, PINK_PER_BLUE = 0.025, 0.3
+MOST_HUE_VARIATION = 0.18
+LEAST_CONTRAST = 0.05  # optical density
+HUE_STEP, HUE_REACH = 0.04, 0.1  # other stains' hues are kept on this grid, and match this far
+SLACK = 0.04  # of hue, allowed to a region once its bag as a whole has passed
+STRANGE, CAP = 5.0, 10.0  # standard deviations: over all features, and the most that one counts
+
+
+def shows_eosin(appearance: FloatArray, slack: float = 0.0) -> BoolArray:
+    """Which rows of (regions, APPEARANCE) look like H&E."""
+    blueness, _, _, pinkness, variation, contrast = appearance.T
+    pink = pinkness + slack >= LEAST_PINK + PINK_PER_BLUE * np.abs(blueness)
+    return np.asarray(
+        pink & (variation <= MOST_HUE_VARIATION + slack) & (contrast >= LEAST_CONTRAST)
+    )
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """A box around training's appearance, and a ball around its morphology."""
+    """The stains seen in training, and a ball around its morphology.
 
-    low: FloatArray
-    high: FloatArray
+    `eosin` says whether any training bag was H&E. `hues` is (colours, HUES), from the others.
+    """
+
+    eosin: bool
+    hues: FloatArray
     centre: FloatArray
     scale: FloatArray
     radius: float
 
     @classmethod
-    def fit(cls, appearance: FloatArray, morphology: FloatArray) -> Self:
-        """Both are (regions, columns), with the columns of APPEARANCE and MORPHOLOGY."""
-        below, above = np.array([TOLERANCES[name] for name in APPEARANCE]).T
-        low, high = np.quantile(appearance, [STRAY, 1 - STRAY], axis=0)
+    def fit(cls, appearance: Bags, morphology: FloatArray) -> Self:
+        """They have the columns of APPEARANCE and of MORPHOLOGY."""
+        eosin = appearance.sum(appearance.shares * shows_eosin(appearance.values)) > 0.5
+        others = appearance.values[~eosin[appearance.owners], : len(HUES)]
+        hues = np.unique(np.rint(others / HUE_STEP), axis=0) * HUE_STEP
         centre = morphology.mean(axis=0)
         scale = np.maximum(morphology.std(axis=0), np.maximum(0.1 * np.abs(centre), 0.02))
-        radius = max(STRANGE, 1.5 * _distances(morphology, centre, scale).max())
-        return cls(low - below, high + above, centre, scale, float(radius))
+        radius = max(STRANGE, 1.5 * float(_distances(morphology, centre, scale).max()))
+        return cls(bool(eosin.any()), hues, centre, scale, radius)
 
-    def unfamiliar(self, appearance: FloatArray, morphology: FloatArray) -> BoolArray:
-        outside = ((appearance < self.low) | (appearance > self.high)).any(axis=1)
-        return np.asarray(outside | (_distances(morphology, self.centre, self.scale) > self.radius))
-
-    def blurred(self, appearance: FloatArray) -> BoolArray:
-        """The unfamiliar regions that are so for want of sharpness."""
-        column = APPEARANCE.index("sharpness")
-        return np.asarray(appearance[:, column] < self.low[column])
+    def unfamiliar(
+        self, appearance: FloatArray, morphology: FloatArray, slack: float = 0.0
+    ) -> BoolArray:
+        """(regions,): whose stain or morphology is new."""
+        apart = squared_distances(appearance[:, : len(HUES)], self.hues).min(axis=1, initial=np.inf)
+        known = (apart <= (HUE_REACH + slack) ** 2) | (self.eosin & shows_eosin(appearance, slack))
+        return np.asarray(~known | (_distances(morphology, self.centre, self.scale) > self.radius))
 
 
 def _distances(morphology: FloatArray, centre: FloatArray, scale: FloatArray) -> FloatArray:
-    return np.asarray(np.sqrt((((morphology - centre) / scale) ** 2).mean(axis=1)))
+    capped = np.minimum(np.abs(morphology - centre) / scale, CAP)
+    return np.asarray(np.sqrt((capped**2).mean(axis=1)))

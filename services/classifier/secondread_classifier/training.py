@@ -119,7 +119,7 @@ def train(
         fewest=int(bags.sizes.min()),
         most=int(bags.sizes.max()),
     )
-    novelty = Novelty.fit(*(stack(cohort, names, 0).values for names in (APPEARANCE, MORPHOLOGY)))
+    novelty = Novelty.fit(stack(cohort, APPEARANCE, 0), stack(cohort, MORPHOLOGY, 0).values)
     references = References(tuple(classes), columns, _percentiles(bags, labels, weights))
     model = Model(recipe.method, textons, learner.scorer_, calibration, rules, novelty, references)
 

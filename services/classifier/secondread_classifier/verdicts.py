@@ -17,7 +17,6 @@ class Cause(StrEnum):
     """Each value is the name of a reason code."""
 
     TOO_FEW_NUCLEI = "TOO_FEW_NUCLEI"
-    OUT_OF_FOCUS = "OUT_OF_FOCUS"
     UNFAMILIAR = "UNLIKE_TRAINING_DATA"
     UNCERTAIN = "UNCERTAIN"
     FEW_PATIENTS = "TOO_FEW_TRAINING_PATIENTS"

@@ -5,7 +5,7 @@ fixed candidates cover those cases, and held-out patients choose among them. A s
 tell close candidates apart, so the first stands unless another is clearly better.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from secondread.arrays import FloatArray, IntArray
 from secondread_classifier.bags import bag_weights, moments
 from secondread_classifier.learners.base import (
     FittedStep,
+    HeldOut,
     Lesson,
     Search,
     StepLearner,
@@ -28,6 +29,7 @@ from secondread_classifier.linear import Linear, Pooling, Scaling
 MAX_REGIONS = 6000  # sampled for one fit
 KNEE = 3.0  # standard deviations
 FOCAL_ROUNDS = 3
+LEAST_GAIN = 0.01  # in log loss, for a later candidate to take over
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def _ridge(
 
 
 def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
-    """One candidate's model of two classes."""
+    """One candidate's scorer of regions, for two classes."""
     bags, labels = lesson.bags, lesson.labels[lesson.bags.owners]
     per_bag = bag_weights(lesson.labels, lesson.patients)
     scaling = _standardise(lesson, per_bag[bags.owners] * bags.shares)
@@ -87,11 +89,10 @@ def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
     sampled, rows = np.zeros(len(scaled)), bags.sample(MAX_REGIONS, seed)
     sampled[rows] = bags.weights[rows]
     weights = sampled * (per_bag / bags.sum(sampled))[bags.owners]
-    mild = weights * (labels == 0)
     if candidate.focal:
         # A positive bag is its one most telling region. The regions that mislead most in the
         # negative bags gain weight each round, so rare benign look-alikes are learnt too.
-        tops, hard = find_witnesses(scaled[:, :features], lesson, seed), mild.copy()
+        tops, hard = find_witnesses(scaled[:, :features], lesson, seed), weights * (labels == 0)
         for _ in range(FOCAL_ROUNDS):
             weights = hard.copy()
             weights[tops] += per_bag * lesson.labels
@@ -100,23 +101,31 @@ def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
             hard[tops] += per_bag * (1 - lesson.labels) / 2
     else:
         w, bias = _ridge(scaled, labels, weights, prior, len(bags))
-    scores = scaled @ w + bias
-    total, within = _mild_spreads(scores, lesson, mild)
-    temperature = total / 2 if candidate.focal else total
-    reference = borderline(scaled, scores, lesson)
-    return Linear(scaling, w, bias, reference, Pooling.SOFT, temperature, within)
+    return Linear(scaling, w, bias, borderline(scaled, scaled @ w + bias, lesson), Pooling.SOFT)
 
 
-def _mild_spreads(scores: FloatArray, lesson: Lesson, weights: FloatArray) -> tuple[float, float]:
+def _mild_spreads(scores: FloatArray, lesson: Lesson) -> tuple[float, float]:
     """The standard deviation of the negative regions' scores: over all, and within a bag.
 
     Bags of one region say nothing of the second, so it starts from half the variance.
     """
-    bags, mild = lesson.bags, lesson.labels == 0
+    mild = lesson.labels == 0
+    scores, negatives = scores[mild[lesson.bags.owners]], lesson[mild]
+    bags = negatives.bags
+    weights = bag_weights(negatives.labels, negatives.patients)[bags.owners] * bags.shares
     total = max(float(moments(scores, weights)[1]), 0.05)
-    means = bags.sum(scores) / bags.sizes
-    squares = bags.sum((scores - means[bags.owners]) ** 2)[mild].sum() + total**2
-    return total, min(float(np.sqrt(squares / ((bags.sizes[mild] - 1).sum() + 2))), total)
+    squares = np.sum((scores - (bags.sum(scores) / bags.sizes)[bags.owners]) ** 2) + total**2
+    return total, min(float(np.sqrt(squares / (len(scores) - len(bags) + 2))), total)
+
+
+def _try(candidate: Candidate, lesson: Lesson, seed: int) -> FittedStep:
+    """Pooling is scaled by held-out scores: a model's own training regions scatter too little."""
+    fit = partial(fit_candidate, candidate, seed)
+    model, scores = fit(lesson), cross_fit(fit, lesson, seed)
+    filled = np.where(np.isnan(scores), model.regions(lesson.bags), scores)
+    total, within = _mild_spreads(filled, lesson)
+    model = replace(model, temperature=total / 2 if candidate.focal else total, spread=within)
+    return FittedStep(model, HeldOut.pooled_by(model, scores, lesson.bags))
 
 
 def _patient_losses(scores: FloatArray, lesson: Lesson) -> FloatArray:
@@ -133,16 +142,16 @@ class Auto(StepLearner):
     def _fit_step(self, lesson: Lesson) -> FittedStep:
         several = lesson.bags.sizes[lesson.labels == 1].max() > 1
         candidates = [candidate for candidate in CANDIDATES if several or not candidate.focal]
-        fits = [partial(fit_candidate, candidate, self.seed) for candidate in candidates]
-        held_out = [cross_fit(fit, lesson, self.seed) for fit in fits]
-        held = np.isfinite(held_out[0].pooled)
-        best, searches = 0, []
-        if len(np.unique(lesson.labels[held])) == 2:
-            losses = [_patient_losses(scores.pooled[held], lesson[held]) for scores in held_out]
-            for index, loss in enumerate(losses):
-                gain = losses[best] - loss
-                if gain.sum() > max(gain.std() * np.sqrt(len(gain)), 0.01):
-                    best = index
-            names, totals = [c.name for c in candidates], [float(loss.sum()) for loss in losses]
-            searches = [Search("the candidate", "log loss", names, totals, names[best])]
-        return FittedStep(fits[best](lesson), held_out[best], searches)
+        tried = [_try(candidate, lesson, self.seed) for candidate in candidates]
+        held = np.isfinite(tried[0].held_out.pooled)
+        if len(np.unique(lesson.labels[held])) < 2:
+            return tried[0]
+        losses = [_patient_losses(step.held_out.pooled[held], lesson[held]) for step in tried]
+        best = 0
+        for index, loss in enumerate(losses):
+            gain = losses[best] - loss
+            if gain.sum() > max(gain.std() * np.sqrt(len(gain)), LEAST_GAIN):
+                best = index
+        names, totals = [c.name for c in candidates], [float(loss.sum()) for loss in losses]
+        search = Search("the candidate", "log loss", names, totals, names[best])
+        return replace(tried[best], searches=[search])

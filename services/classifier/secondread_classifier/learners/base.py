@@ -57,6 +57,12 @@ class HeldOut:
     def empty(cls, *shape: int) -> Self:
         return cls(np.full(shape, np.nan), np.full(shape, np.nan))
 
+    @classmethod
+    def pooled_by(cls, model: Linear, scores: FloatArray, bags: Bags) -> Self:
+        """From held-out (regions,) scores."""
+        top = bags.max(scores)
+        return cls(np.where(np.isnan(top), np.nan, model.pool(np.nan_to_num(scores), bags)), top)
+
 
 @dataclass(frozen=True)
 class FittedStep:
@@ -65,14 +71,12 @@ class FittedStep:
     searches: list[Search] = field(default_factory=list)
 
 
-def cross_fit(fit: Callable[[Lesson], Linear], lesson: Lesson, seed: int) -> HeldOut:
-    """Score each of five folds of patients with a model fitted on the others."""
-    held_out = HeldOut.empty(len(lesson.bags))
+def cross_fit(fit: Callable[[Lesson], Linear], lesson: Lesson, seed: int) -> FloatArray:
+    """(regions,) scores, each fold of patients by a model fitted on the others, or else NaN."""
+    scores = np.full(len(lesson.bags.owners), np.nan)
     for held in lesson.folds(seed):
-        model, bags = fit(lesson[~held]), lesson.bags[held]
-        scores = model.regions(bags)
-        held_out.pooled[held], held_out.top[held] = model.pool(scores, bags), bags.max(scores)
-    return held_out
+        scores[held[lesson.bags.owners]] = fit(lesson[~held]).regions(lesson.bags[held])
+    return scores
 
 
 def borderline(scaled: FloatArray, scores: FloatArray, lesson: Lesson) -> FloatArray:

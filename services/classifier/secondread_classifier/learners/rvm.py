@@ -12,6 +12,7 @@ from secondread.arrays import BoolArray, FloatArray
 from secondread_classifier.bags import Bags
 from secondread_classifier.learners.base import (
     FittedStep,
+    HeldOut,
     Lesson,
     StepLearner,
     borderline,
@@ -80,7 +81,8 @@ class MilRVM(StepLearner):
         return Linear(scaling, u[:-1], float(u[-1]), reference, self.pooling)
 
     def _fit_step(self, lesson: Lesson) -> FittedStep:
-        return FittedStep(self._model(lesson), cross_fit(self._model, lesson, self.seed))
+        model, scores = self._model(lesson), cross_fit(self._model, lesson, self.seed)
+        return FittedStep(model, HeldOut.pooled_by(model, scores, lesson.bags))
 
 
 class RVM(MilRVM):

@@ -16,7 +16,6 @@ from secondread.v1.result_pb2 import (
     NEEDS_REVIEW,
     UNLIKE_TRAINING_DATA,
     Reason,
-    ReasonCode,
     Reference,
 )
 from secondread_classifier.model import Model
@@ -48,8 +47,8 @@ def _verdict(model: Model, bag: Bag, workspace: Workspace, explain: bool) -> Bag
 
     verdict = model.judge(regions, explain)
     for index, row in enumerate(rows[r] for r in np.flatnonzero(usable)):
-        if cause := verdict.refused[index]:
-            row.unscored = ReasonCode.Value(cause.value)
+        if verdict.refused[index]:
+            row.unscored = UNLIKE_TRAINING_DATA
             continue
         row.score = verdict.suspicion[index]
         if explain:
