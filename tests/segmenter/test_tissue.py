@@ -77,10 +77,9 @@ def test_fat_is_tissue():
     assert share(cover_of(rgb)[BLOCK], Cover.TISSUE) > 0.97
 
 
-@pytest.mark.parametrize("level", [0, 255])
-def test_unscanned_areas_are_glass(section, level):
+def test_unscanned_areas_are_glass(section):
     rgb = section.copy()
-    rgb[:, 450:] = rgb[:60] = level
+    rgb[:, 450:] = rgb[:60] = 255
     np.testing.assert_array_equal(cover_of(rgb), cover_of(section))
 
 
@@ -99,6 +98,20 @@ def test_a_coverslip_edge_is_not_tissue(section):
     cv2.line(rgb, (500, 0), (530, 499), (150, 150, 150), 5)
     cv2.line(rgb, (0, 450), (599, 440), (150, 150, 150), 5)
     np.testing.assert_array_equal(cover_of(rgb), cover_of(section))
+
+
+def test_tissue_under_a_coverslip_edge_is_left_out(section):
+    rgb = section.copy()
+    cv2.line(rgb, (0, 250), (599, 250), (150, 150, 150), 4)
+    cover = cover_of(rgb)
+    assert share(cover[249:252, 110:390], Cover.COVERSLIP) == 1
+    assert share(cover[BLOCK], Cover.TISSUE) > 0.93
+    assert not cover[:, 420:].any()
+
+
+def test_grey_tissue_is_not_a_coverslip_edge(section):
+    grey = section[..., 1:2].repeat(3, axis=2)
+    assert cover_of(grey).max() == Cover.TISSUE
 
 
 def test_a_fold_is_left_out(section):

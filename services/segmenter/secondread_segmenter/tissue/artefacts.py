@@ -35,19 +35,21 @@ def find_pen(rgb: ByteArray, mpp: float) -> BoolArray:
 def find_coverslip_edges(
     rgb: ByteArray, marked: BoolArray, coloured: BoolArray, mpp: float
 ) -> BoolArray:
-    """Long, straight, thin, grey lines. `marked` is all that is not bare glass."""
-    edges = np.zeros(marked.shape, np.uint8)
+    """Long, straight, thin, grey lines on the glass. `marked` is all that is not bare glass.
+
+    A line is followed through tissue if it comes out on the other side.
+    """
     length_px, width_px = round(_EDGE_LENGTH_UM / mpp), round(_EDGE_WIDTH_UM / mpp)
-    if max(marked.shape) < length_px:
-        return edges.view(np.bool_)
-    grey = marked & ~coloured & (rgb[..., 1] < 235)
-    thin = marked & ~wider_than(marked, _EDGE_WIDTH_UM, mpp)
-    lines = cv2.HoughLinesP(
-        (grey & thin).view(np.uint8), 1, np.pi / 720, length_px // 2, None, length_px, width_px
-    )
+    thin = marked & ~wider_than(bridged(marked, _EDGE_WIDTH_UM / 2, mpp), _EDGE_WIDTH_UM, mpp)
+    grey = (thin & ~coloured & (rgb[..., 1] < 235)).view(np.uint8)
+    lines = cv2.HoughLinesP(grey, 1, np.pi / 720, length_px // 2, None, length_px, max(grey.shape))
+    edges = np.zeros(marked.shape, np.uint8)
     if lines is not None:
-        cv2.polylines(edges, list(lines.reshape(-1, 2, 2)), False, 1, width_px)
-    return edges.view(np.bool_) & marked & ~wider_than(coloured, _EDGE_WIDTH_UM / 2, mpp)
+        ends = list(lines.reshape(-1, 2, 2))
+        cv2.polylines(edges, ends, False, 1, width_px)
+        edges &= thin
+        cv2.polylines(edges, ends, False, 1, max(width_px // 4, 1))
+    return edges.view(np.bool_)
 
 
 def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:

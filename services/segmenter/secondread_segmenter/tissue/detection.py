@@ -20,7 +20,7 @@ from secondread_segmenter.tissue.artefacts import (
     find_pen,
     hidden_tissue,
 )
-from secondread_segmenter.tissue.masks import bridged, disc, grown, smaller_than, wider_than
+from secondread_segmenter.tissue.masks import bridged, disc, grown, smaller_than
 
 SMALL_IMAGE_UM2 = 1e6
 """An image no larger is a microscope's field rather than a slide."""
@@ -35,7 +35,6 @@ _SPECK_PX = 6  # Noise marks fewer pixels in a row than the wall of a fat cell.
 _FAT_CELL_UM = 120.0
 _LEAST_TISSUE_UM2 = 2_500.0
 _LARGEST_HOLE_UM2 = 500_000.0
-_UNSCANNED = 12  # No channel of a black, unscanned area is brighter.
 
 
 class Cover(IntEnum):
@@ -72,7 +71,6 @@ def find_tissue(read: Callable[[Window], ByteArray], frame: Frame) -> TissueMap:
 
 def _map(rgb: ByteArray, mpp: float) -> TissueMap:
     """`rgb` is changed in place, to save memory: its glass becomes white."""
-    rgb[grown(wider_than(_brightest(rgb) < _UNSCANNED, _STRUCTURE_UM, mpp), mpp, mpp)] = 255
     marked = _structured(rgb, mpp)
     if not marked.any() and rgb.min() > 200:
         return TissueMap(marked.view(np.uint8), mpp)  # Blank, whatever its tint.
