@@ -34,7 +34,7 @@ def serve(
 
 
 def check(store: o.Store = None, server: o.Server = None) -> None:
-    """Analyse a generated slide and delete it, to test an installation."""
+    """Test an installation on a generated slide."""
     from secondread.synthetic import write_slide
 
     accession = f"check-{secrets.token_hex(8)}"

@@ -101,7 +101,7 @@ def clear_slide_folder(folder: Path) -> None:
     """An earlier run's verdict must not pass for this one's. The user's own files stay."""
     with writing_to(folder):
         if (folder / "report.html").exists():
-            shutil.rmtree(folder / "report_files", ignore_errors=True)
+            shutil.rmtree(folder / "report", ignore_errors=True)
         for name in OF_A_SLIDE:
             (folder / name).unlink(missing_ok=True)
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["Session", "Tell"]
 
 Slides = Location | Sequence[Location]
-Groups = Mapping[str, Sequence[str]]
+Groups = Mapping[str, Sequence[str]] | None
 
 
 class Session:
@@ -76,7 +76,7 @@ class Session:
         *,
         method: str | None = None,
         label: str = "label",
-        groups: Groups = {},
+        groups: Groups = None,
         positive: str | Sequence[str] = (),
         mpp: float | None = None,
         advisory: bool = False,
@@ -105,7 +105,7 @@ class Session:
         model: Location | None = None,
         methods: str | Sequence[str] = (),
         label: str = "label",
-        groups: Groups = {},
+        groups: Groups = None,
         positive: str | Sequence[str] = (),
         mpp: float | None = None,
         by: str | None = None,
@@ -198,7 +198,7 @@ class Session:
     ) -> list["CohortRow"]:
         from secondread.client.cohort import read_cohort
 
-        rows = read_cohort(cohort, label, groups, slide_template(mpp).mpp or None)
+        rows = read_cohort(cohort, label, groups or {}, slide_template(mpp).mpp or None)
         outputs.spare_inputs(written, [Path(cohort), *(row.path for row in rows)])
         outputs.prepare_folder(written[0].parent)
         self._runner.register(rows, "cohort")

@@ -63,7 +63,7 @@ class Ledger:
     def submit(
         self, request_id: str, spec: JobSpec, slides: Sequence[str], admit: Callable[[], str]
     ) -> JobRecord:
-        """Record and queue a job. `admit` is asked of new ones only; it refuses, or names the model."""
+        """Record and queue a job. If it is new, `admit` refuses it or names its model."""
         job_id = self.hashes.job(request_id) if request_id else secrets.token_hex(16)
         data = spec.SerializeToString(deterministic=True)
         digest = hashlib.sha256(data).hexdigest()

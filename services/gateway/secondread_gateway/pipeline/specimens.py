@@ -1,4 +1,4 @@
-"""Taking images through the workers, all of them a step at a time: tissue, nuclei, regions, textons.
+"""Taking images through the workers a step at a time: tissue, nuclei, regions, textons.
 
 A step's units are spread over every image, so one large slide and many small ones both keep all
 replicas busy. An image that fails keeps its error and is passed over from then on.

@@ -25,9 +25,10 @@ def train(run: Run, training: Training) -> Job:
     fitted.describe(run, specimens)
     require_sound(specimens)
     if unusable := [case.name for case in cases if not case.bag.scorable]:
+        names = "; ".join(unusable[:_NAMED_IN_A_NOTE])
         run.notes.append(
-            f"{len(unusable)} of {len(cases)} cases had nothing to score and were left out: "
-            f"{'; '.join(unusable[:_NAMED_IN_A_NOTE])}{'; ...' * (len(unusable) > _NAMED_IN_A_NOTE)}"
+            f"{len(unusable)} of {len(cases)} cases had nothing to score and were left out, "
+            f"among them {names}."
         )
     response = run.step("classifier", lambda: fit_classifier(run, recipe, classes, cases))
     fitted.classifier = response.part
