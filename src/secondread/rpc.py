@@ -33,7 +33,7 @@ def to_status(error: SecondreadError) -> grpc.Status:
 
 def was_answered(error: grpc.RpcError) -> bool:
     """Whether a handler gave this error, rather than a broken connection or a deadline."""
-    return any(key == "grpc-status-details-bin" for key, _ in error.trailing_metadata() or ())
+    return any(item.key == "grpc-status-details-bin" for item in error.trailing_metadata() or ())
 
 
 def from_status(error: grpc.RpcError) -> SecondreadError:

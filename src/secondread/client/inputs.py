@@ -54,7 +54,7 @@ def slide_template(
         raise SecondreadError(
             "--regions and --map describe one slide. Run each slide with its own file."
         )
-    template = SlideInput(mpp=None if mpp is None else check_given_mpp(mpp))
+    template = SlideInput(mpp=0 if mpp is None else check_given_mpp(mpp))
     if regions:
         from secondread.client.annotations import read_regions
 

@@ -42,5 +42,7 @@ class Jobs:
 
     def delete(self, accession: str = "", job_id: str = "") -> pb.DeleteCaseResponse:
         """Remove a case, or one job, with its slides and all that came from them."""
-        request = pb.DeleteCaseRequest(accession=accession or None, id=job_id or None)
+        request = (
+            pb.DeleteCaseRequest(id=job_id) if job_id else pb.DeleteCaseRequest(accession=accession)
+        )
         return self._call(self._stub.DeleteCase, request)

@@ -125,13 +125,13 @@ class Session:
         evaluation = pb.Evaluation(
             cohort=[row.image for row in rows],
             classes=_names(positive),
-            model=self.models.add(model).sha256 if model else None,
+            model=self.models.add(model).sha256 if model else "",
             methods=_names(methods),
             recipe=recipe,
-            folds=folds,
-            train_fraction=train_fraction,
-            repeats=repeats,
-            by=by,
+            folds=folds or 0,
+            train_fraction=train_fraction or 0,
+            repeats=repeats or 0,
+            by=by or "",
         )
         with self._runner.cohort_job("evaluation", pb.JobSpec(evaluation=evaluation), rows) as job:
             outputs.download_folder(self._connection, job, folder)
@@ -153,7 +153,9 @@ class Session:
         outputs.spare_inputs(labels, (outcome.path for outcome in outcomes))
 
         def work(outcome: Outcome) -> None:
-            job = pb.Segmentation(slide=self._runner.slide(outcome, template), segmenter=segmenter)
+            job = pb.Segmentation(
+                slide=self._runner.slide(outcome, template), segmenter=segmenter or ""
+            )
             with self._runner.job(outcome.name, pb.JobSpec(segmentation=job)) as done:
                 require_success(done)
                 for name, suffix in ("nuclei.csv", "csv"), ("labels.tif", "tif"):

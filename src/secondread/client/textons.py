@@ -63,7 +63,7 @@ class Textons:
 
             def work(outcome: Outcome) -> None:
                 job = Encoding(
-                    slide=self._runner.slide(outcome, template), codebook=data, bank=bank
+                    slide=self._runner.slide(outcome, template), codebook=data, bank=bank or ""
                 )
                 with self._runner.job(outcome.name, JobSpec(encoding=job)) as done:
                     require_success(done)

@@ -9,7 +9,6 @@ from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler
 from wsgiref.simple_server import make_server as make_http_server
 
-import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from prometheus_client import make_wsgi_app
@@ -110,7 +109,7 @@ class _Running:
         self._health.set(service.descriptor.full_name, health_pb2.HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         listed = [service.descriptor.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(  # type: ignore[no-untyped-call]
             _GuardedReflection(listed, admit), self._server
         )
         try:
@@ -133,7 +132,7 @@ class _GuardedReflection(reflection.ReflectionServicer):
         super().__init__(names)
         self._admit = admit
 
-    def ServerReflectionInfo(self, request_iterator: Any, context: grpc.ServicerContext) -> Any:
+    def ServerReflectionInfo(self, request_iterator: Any, context: Any) -> Any:
         try:
             self._admit(context, "read")
         except SecondreadError as error:

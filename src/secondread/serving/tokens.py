@@ -74,7 +74,7 @@ def _digest(token: bytes) -> bytes:
 
 def _read(folder: Path) -> dict[bytes, str]:
     """A token that is in several files gets the least of their roles."""
-    callers = {}
+    callers: dict[bytes, str] = {}
     for path in (path for role in reversed(ROLES) for path in folder.glob(f"{role}.*")):
         try:
             tokens = path.read_bytes().split()

@@ -44,7 +44,7 @@ class Jobs:
 
     def _admit(self, spec: JobSpec, slides: Iterable[str]) -> str:
         """Refuse a new job, or give the model that it is to use from now on."""
-        lane = indexes.lane_of(Job(kind=spec.WhichOneof("kind")))
+        lane = indexes.lane_of(Job(kind=spec.WhichOneof("kind") or ""))
         if self._scheduler.depth[lane] >= self._policy.max_queued:
             raise SecondreadError(
                 f"The queue is full, with {self._policy.max_queued} jobs. Try again later.",

@@ -71,7 +71,7 @@ class Ledger:
         def create(record: JobRecord) -> bool:
             if record.HasField("job"):
                 return False
-            kind = spec.WhichOneof("kind")
+            kind = spec.WhichOneof("kind") or ""
             job = Job(id=job_id, kind=kind, accession=spec.accession, state=jobs_pb2.QUEUED)
             job.model = admit()
             job.create_time.GetCurrentTime()

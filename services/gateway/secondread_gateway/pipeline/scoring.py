@@ -1,6 +1,7 @@
 """Held-out verdicts as metrics.json, predictions.csv and a report."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -96,7 +97,7 @@ def column(case: Case, classes: Sequence[str], name: str) -> str:
 def _row(one: HeldOut, classes: Sequence[str]) -> list[str | float | None]:
     """The label and the probabilities are those of the forced call, whatever the status."""
     verdict, case = one.verdict, one.case
-    shares = [round(share, 6) for share in verdict.probabilities] or [None for _ in classes]
+    shares = [round(share, 6) for share in verdict.probabilities or [math.nan] * len(classes)]
     return [
         one.method,
         one.repeat + 1,

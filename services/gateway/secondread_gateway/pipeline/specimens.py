@@ -234,7 +234,9 @@ def count_textons(run: Run, specimens: Sequence[Specimen], settings: EncodeReque
 
 def tile_um(tile: Tile) -> shapely.Polygon:
     right, bottom = tile.x_px + tile.width_px, tile.y_px + tile.height_px
-    return shapely.box(*(tile.mpp * edge for edge in (tile.x_px, tile.y_px, right, bottom)))
+    return shapely.box(
+        tile.x_px * tile.mpp, tile.y_px * tile.mpp, right * tile.mpp, bottom * tile.mpp
+    )
 
 
 def _batches(regions: Sequence[Region]) -> list[Batch]:

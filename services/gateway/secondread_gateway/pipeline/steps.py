@@ -1,6 +1,7 @@
 """Jobs that run one step of the pipeline for its own sake: nuclei, cores or textons."""
 
 import json
+from collections.abc import Callable
 from itertools import chain
 
 import pyarrow as pa
@@ -46,7 +47,7 @@ def segment(run: Run, job: Segmentation) -> Job:
         csv=True,
         output=run.output("nuclei.csv"),
     )
-    writers = [
+    writers: list[Callable[[], object]] = [
         lambda: run.segmenter.WriteLabels(labels),
         lambda: run.featurizer.ExportNuclei(table),
     ]
