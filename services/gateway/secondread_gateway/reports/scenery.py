@@ -1,0 +1,93 @@
+"""The pictures of a slide that a report has, and where each of them lies, in micrometres."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from secondread.v1.common_pb2 import Frame
+from secondread.v1.pictures_pb2 import DrawOverviewRequest, DrawTilesRequest
+from secondread.v1.result_pb2 import RegionResult
+from secondread.v1.work_pb2 import Tile
+from secondread_gateway.pipeline.run import Run
+from secondread_gateway.pipeline.specimens import Specimen
+
+FOLDER = "report/"
+"""Beside report.html, for all that it needs."""
+
+SHRINKS = (4, 1)
+_TILES_A_CALL = 16
+_STILL_PX = 500
+
+
+class Box(NamedTuple):
+    x_um: float
+    y_um: float
+    width_um: float
+    height_um: float
+
+    @classmethod
+    def of_tile(cls, tile: Tile) -> "Box":
+        return cls(*(tile.mpp * px for px in (tile.x_px, tile.y_px, tile.width_px, tile.height_px)))
+
+    def meets(self, other: "Box") -> bool:
+        across = -other.width_um < other.x_um - self.x_um < self.width_um
+        return across and -other.height_um < other.y_um - self.y_um < self.height_um
+
+
+@dataclass(frozen=True)
+class Scenery:
+    """An overview of everything, and closer pictures of the `tiles` that were analysed."""
+
+    overview: Tile
+    tiles: Sequence[Tile]
+
+    @property
+    def pitch_px(self) -> int:
+        """The side of a grid that the tiles lie on. Those at the slide's far edges are smaller."""
+        side = max((px for tile in self.tiles for px in (tile.width_px, tile.height_px)), default=1)
+        corners = math.gcd(*(px for tile in self.tiles for px in (tile.x_px, tile.y_px)))
+        return corners if corners % side else side
+
+    def still(self, view: Box) -> list[tuple[str, Box]]:
+        """The fewest files that show `view` sharply on paper, the lowest layer first."""
+        layers = [(f"{FOLDER}overview.jpg", Box.of_tile(self.overview))]
+        mpp = max(view.width_um, view.height_um) / _STILL_PX
+        if mpp >= self.overview.mpp:
+            return layers
+        for tile in self.tiles:
+            if view.meets(box := Box.of_tile(tile)):
+                shrink = next((one for one in SHRINKS if one * tile.mpp <= 1.5 * mpp), 1)
+                layers.append((f"{FOLDER}{tile.x_px}-{tile.y_px}-{shrink}.jpg", box))
+        return layers
+
+
+def draw_scenery(run: Run, specimen: Specimen) -> Scenery:
+    slide, folder = specimen.ref, run.output(specimen.folder + FOLDER)
+    whole = DrawOverviewRequest(slide=slide, output=folder + "overview.jpg")
+    calls: list[Callable[[], Any]] = [partial(run.segmenter.DrawOverview, whole)]
+    for start in range(0, len(specimen.nuclei), _TILES_A_CALL):
+        batch = DrawTilesRequest(
+            slide=slide,
+            tiles=specimen.nuclei[start : start + _TILES_A_CALL],
+            shrinks=SHRINKS,
+            output=f"{folder}tiles-{start}.bundle.zip",
+        )
+        calls.append(partial(run.segmenter.DrawTiles, batch))
+    overview, *batches = run.map("report", lambda call: call(), calls)
+    return Scenery(overview.window, [tile for batch in batches for tile in batch.tiles])
+
+
+def outline(region: RegionResult, frame: Frame) -> tuple[str, Box]:
+    """A region as an SVG path, to the nearest micrometre, and the box around it."""
+    path, xs, ys = [], [], []
+    for ring in (ring for one in region.polygons for ring in (one.shell, *one.holes)):
+        x, y = [round(x * frame.mpp_x) for x in ring.x], [round(y * frame.mpp_y) for y in ring.y]
+        steps = (f"{c - a} {d - b}" for (a, b), (c, d) in pairwise(zip(x, y, strict=True)))
+        path.append(f"M{x[0]} {y[0]}l{' '.join(steps)}z")
+        xs += x
+        ys += y
+    left, top = min(xs, default=0), min(ys, default=0)
+    return "".join(path), Box(left, top, max(xs, default=0) - left, max(ys, default=0) - top)
