@@ -1,9 +1,64 @@
+# Every target sets up what it needs. `make help` lists them.
+PYTHON ?= python3
 BIN := .venv/bin
+UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
+READY := .venv/ready
+DATA := ../shared/data
+OUT ?= out
 
-.PHONY: protos
-protos:
+.PHONY: help run test lint format protos bench starter network up down
+
+help:
+	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile
+
+.tools/uv/bin/uv:
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv
+
+$(READY): pyproject.toml uv.lock | $(UV)
+	UV_SYSTEM_CERTS=true $(UV) sync --quiet --frozen --compile-bytecode
+	touch $@
+
+run: $(READY) ## Analyse SLIDE=path (with MPP= and MODEL=), or train and run on generated slides
+ifdef SLIDE
+	@$(BIN)/secondread analyze "$$SLIDE" --out "$(OUT)" $${MPP:+--mpp "$$MPP"} $${MODEL:+--model "$$MODEL"}
+else
+	@echo "Generating a synthetic cohort and a slide. The first run also compiles, for a minute or two."
+	@$(BIN)/python -m secondread.synthetic "$(OUT)/synthetic"
+	@$(BIN)/secondread train "$(OUT)/synthetic/cohort.csv" --out "$(OUT)/synthetic.model"
+	@$(BIN)/secondread analyze "$(OUT)/synthetic/synthetic-slide.tiff" \
+		--model "$(OUT)/synthetic.model" --out "$(OUT)"
+endif
+
+test: $(READY) ## Run the tests that need no server or browser
+	$(BIN)/pytest -q -rs -n auto --dist loadfile -m "not servers"
+
+lint: $(READY) ## Check style, types and the layers of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/mypy
+
+format: $(READY) ## Format the code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+protos: ## Rebuild the stubs from protos/
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=src --mypy_out=quiet:src \
 		--plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy protos/secondread/v1/*.proto
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --grpc_python_out=src --mypy_grpc_out=quiet,only_sync:src \
 		--plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
 		$$(grep -l '^service ' protos/secondread/v1/*.proto)
+
+bench: $(READY) ## Run the benchmarks, or those in BENCH="name ..."
+	$(BIN)/python -m benchmarks $(BENCH)
+
+starter: $(READY) ## Train the bundled model again on the public cohorts
+	$(BIN)/python -m training.starter $(DATA)
+
+up: $(READY) ## Start MinIO, Ray, the five services and Prometheus on loopback
+	.ci/tools
+	$(BIN)/python -m deploy.local up
+
+down: $(READY) ## Stop them, keeping their data
+	$(BIN)/python -m deploy.local down

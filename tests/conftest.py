@@ -47,3 +47,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared" in item.fixturenames:
             item.add_marker(pytest.mark.data)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("SECONDREAD_TESTS_MAY_NOT_SKIP"):
+        report.outcome = "failed"
+    return report

@@ -188,6 +188,8 @@ class Session:
             with self._runner.job(outcome.name, pb.JobSpec(dearraying=job)) as done:
                 if done.artefacts:
                     outcome.output = folder / outcome.name
+                    with outputs.writing_to(outcome.output):
+                        (outcome.output / "cores.csv").unlink(missing_ok=True)
                     outputs.download_folder(self._connection, done, outcome.output)
                 require_success(done)
                 outcome.notes = list(done.notes)

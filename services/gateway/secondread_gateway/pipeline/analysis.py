@@ -10,10 +10,11 @@ from secondread_gateway import verdicts
 from secondread_gateway.models.files import ModelFile
 from secondread_gateway.pipeline import exports
 from secondread_gateway.pipeline.bags import bags_of, predict
+from secondread_gateway.pipeline.describing import find_tissue
 from secondread_gateway.pipeline.fitting import Fitted
 from secondread_gateway.pipeline.results import slide_result
 from secondread_gateway.pipeline.run import Run
-from secondread_gateway.pipeline.specimens import Specimen, each, find_tissue, guarded
+from secondread_gateway.pipeline.specimens import Specimen, each, guarded
 from secondread_gateway.reports.slide import write_slide_report
 
 _TOP_REGIONS = 5

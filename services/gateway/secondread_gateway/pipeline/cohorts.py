@@ -9,8 +9,9 @@ from secondread.v1 import classifier_pb2
 from secondread.v1.common_pb2 import CohortImage, SlideInput
 from secondread.v1.work_pb2 import SlideRegions
 from secondread_gateway.pipeline.bags import Bag, bags_of
+from secondread_gateway.pipeline.describing import find_tissue
 from secondread_gateway.pipeline.run import Run
-from secondread_gateway.pipeline.specimens import Specimen, find_tissue
+from secondread_gateway.pipeline.specimens import Specimen
 
 _KNOWN_ORDER = ("benign", "malignant")
 

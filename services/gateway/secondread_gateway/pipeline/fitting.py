@@ -10,13 +10,9 @@ from secondread.v1.texton_pb2 import EncodeRequest, FitCodebookRequest
 from secondread.v1.work_pb2 import SlideRegions
 from secondread_gateway.models.files import ModelFile
 from secondread_gateway.pipeline.cohorts import Case
+from secondread_gateway.pipeline.describing import count_textons, describe_regions, find_nuclei
 from secondread_gateway.pipeline.run import Run
-from secondread_gateway.pipeline.specimens import (
-    Specimen,
-    count_textons,
-    describe_regions,
-    find_nuclei,
-)
+from secondread_gateway.pipeline.specimens import Specimen
 
 
 @dataclass

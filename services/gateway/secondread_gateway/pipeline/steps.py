@@ -1,17 +1,13 @@
 """Jobs that run one step of the pipeline for its own sake: nuclei, cores or textons."""
 
-import json
 from collections.abc import Callable
 from itertools import chain
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import shapely.geometry
 
 from secondread.errors import SecondreadError
-from secondread.messages import to_shape
 from secondread.spreadsheet import write_csv
-from secondread.v1.arrays_pb2 import DrawArrayRequest
 from secondread.v1.common_pb2 import RegionKind, SlideInput
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest
 from secondread.v1.jobs_pb2 import CodebookFitting, Dearraying, Encoding, Job, Segmentation
@@ -20,17 +16,11 @@ from secondread.v1.nuclei_pb2 import WriteLabelsRequest
 from secondread.v1.texton_pb2 import EncodeRequest
 from secondread_gateway.models.recipes import PAPER_TEXTONS
 from secondread_gateway.pipeline.cohorts import require_sound
+from secondread_gateway.pipeline.cores import find_cores, show_cores
+from secondread_gateway.pipeline.describing import count_textons, find_nuclei, find_tissue
 from secondread_gateway.pipeline.fitting import fit_codebook, fit_segmenter
 from secondread_gateway.pipeline.run import Run
-from secondread_gateway.pipeline.specimens import (
-    Batch,
-    Place,
-    Specimen,
-    count_textons,
-    find_cores,
-    find_nuclei,
-    find_tissue,
-)
+from secondread_gateway.pipeline.specimens import Batch, Specimen
 
 
 def segment(run: Run, job: Segmentation) -> Job:
@@ -60,8 +50,7 @@ def dearray(run: Run, job: Dearraying) -> Job:
     specimen = Specimen(job.slide)
     run.step("cores", lambda: find_cores(run, specimen))
     cores = [place.core for place in specimen.places]
-    overview = run.output("overview.png")
-    run.segmenter.DrawArray(DrawArrayRequest(slide=specimen.ref, cores=cores, output=overview))
+    show_cores(run, specimen, numbered=True)
     header = ["block", "row", "column", "x", "y", "radius", "status"]
     rows = (
         [c.block, c.row, c.column, round(c.x, 1), round(c.y, 1), round(c.radius, 1), c.status]
@@ -69,11 +58,9 @@ def dearray(run: Run, job: Dearraying) -> Job:
     )
     with run.writing_text("cores.csv") as file:
         write_csv(file, header, rows)
-    features = [_core_feature(place) for place in specimen.places if place.core.polygons]
-    collection = {"type": "FeatureCollection", "features": features}
-    run.write("cores.geojson", json.dumps(collection).encode())
+    found = sum(core.status != "missing" for core in cores)
     usable = sum(core.status == "ok" for core in cores)
-    run.notes.append(f"{len(features)} cores found, {usable} of them usable.")
+    run.notes.append(f"{found} cores found, {usable} of them usable.")
     return Job()
 
 
@@ -120,15 +107,3 @@ def _surveyed(run: Run, slide: SlideInput) -> Specimen:
     specimen.require_whole()
     run.notes += specimen.survey.notes
     return specimen
-
-
-def _core_feature(place: Place) -> dict[str, object]:
-    return {
-        "type": "Feature",
-        "geometry": shapely.geometry.mapping(to_shape(place.core.polygons)),
-        "properties": {
-            "objectType": "annotation",
-            "name": place.name,
-            "classification": {"name": place.core.status},
-        },
-    }

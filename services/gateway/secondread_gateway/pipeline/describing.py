@@ -1,0 +1,126 @@
+"""Taking images through the workers a step at a time: tissue, nuclei, regions and textons.
+
+A step's units are spread over every image, so one large slide and many small ones both keep all
+replicas busy.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+
+from secondread.errors import SecondreadError
+from secondread.messages import outline_um
+from secondread.v1 import common_pb2
+from secondread.v1.common_pb2 import Annotations, DrawnRegion
+from secondread.v1.featurizer_pb2 import MeasureTilesRequest, SummariseRegionsRequest
+from secondread.v1.nuclei_pb2 import SegmentTilesRequest
+from secondread.v1.regions_pb2 import FindRegionsRequest, SurveyRequest
+from secondread.v1.texton_pb2 import EncodeRequest
+from secondread.v1.work_pb2 import Region, Tile, TileTable
+from secondread_gateway.pipeline.cores import find_cores
+from secondread_gateway.pipeline.run import Run
+from secondread_gateway.pipeline.specimens import Batch, Specimen, each, spread, tile_um
+
+_TILES_A_CALL = 4
+_BATCH_UM2 = 4e6
+_BATCH_REGIONS = 128
+
+
+def find_tissue(run: Run, specimens: Sequence[Specimen]) -> None:
+    def survey(specimen: Specimen) -> None:
+        request = SurveyRequest(slide=specimen.ref, cores=specimen.is_array)
+        if specimen.is_array:
+            find_cores(run, specimen)
+            usable = [p for p in specimen.places if p.core.status == "ok" and not p.entry.control]
+            if not usable:
+                raise SecondreadError("Every core is missing, damaged or a control.")
+            for region_id, place in enumerate(usable, 1):
+                place.region_id = region_id
+            drawn = [DrawnRegion(polygons=place.core.polygons) for place in usable]
+            request.annotations.CopyFrom(Annotations(regions=drawn))
+        elif specimen.input.HasField("annotations"):
+            request.annotations.CopyFrom(specimen.input.annotations)
+        specimen.survey = run.segmenter.Survey(request)
+        specimen.batches = _batches(specimen.survey.regions)
+
+    each(run, "tissue", specimens, survey)
+
+
+def find_nuclei(run: Run, specimens: Sequence[Specimen], segmenter: str) -> None:
+    """Outline and measure each batch of tiles back to back, while its pixels are still decoded."""
+    total = sum(len(specimen.survey.tiles) for specimen in specimens)
+    size = min(math.ceil(total / (4 * run.width)), _TILES_A_CALL) or 1
+
+    def batches(specimen: Specimen) -> list[Sequence[Tile]]:
+        specimen.nuclei, specimen.measured, specimen.unreadable = [], [], []
+        tiles = specimen.survey.tiles
+        return [tiles[start : start + size] for start in range(0, len(tiles), size)]
+
+    def work(specimen: Specimen, tiles: Sequence[Tile]) -> list[tuple[TileTable, TileTable]]:
+        request = SegmentTilesRequest(slide=specimen.ref, tiles=tiles, part=segmenter)
+        found = run.segmenter.SegmentTiles(request).tiles
+        read = [tile for tile in found if tile.table]
+        asked = MeasureTilesRequest(slide=specimen.ref, tiles=read)
+        measured = iter(run.featurizer.MeasureTiles(asked).tiles)
+        return [(tile, next(measured) if tile.table else tile) for tile in found]
+
+    for specimen, pairs in spread(run, "nuclei", specimens, batches, work):
+        for nuclei, measured in pairs:
+            if measured.table:
+                specimen.nuclei.append(nuclei)
+                specimen.measured.append(measured)
+            else:
+                specimen.unreadable.append(measured)
+
+
+def describe_regions(run: Run, specimens: Sequence[Specimen]) -> None:
+    def find_ducts(specimen: Specimen) -> None:
+        request = FindRegionsRequest(
+            slide=specimen.ref, tissue=specimen.survey.tissue, tiles=specimen.nuclei
+        )
+        specimen.batches = _batches(run.segmenter.FindRegions(request).regions)
+
+    def with_tiles(specimen: Specimen) -> list[tuple[Batch, list[TileTable]]]:
+        tiles = specimen.measured
+        tree = shapely.STRtree([tile_um(table.tile) for table in tiles])
+        touched = (tree.query([outline_um(r) for r in b.regions])[1] for b in specimen.batches)
+        return [
+            (batch, [tiles[index] for index in np.unique(indices)])
+            for batch, indices in zip(specimen.batches, touched, strict=True)
+        ]
+
+    def summarise(specimen: Specimen, unit: tuple[Batch, list[TileTable]]) -> None:
+        batch, tiles = unit
+        request = SummariseRegionsRequest(slide=specimen.ref, regions=batch.regions, tiles=tiles)
+        response = run.featurizer.SummariseRegions(request)
+        batch.tables.features, batch.states = response.table, response.regions
+
+    each(run, "ducts", [one for one in specimens if one.survey.find_ducts], find_ducts)
+    spread(run, "regions", specimens, with_tiles, summarise)
+
+
+def count_textons(run: Run, specimens: Sequence[Specimen], settings: EncodeRequest) -> None:
+    """`settings` holds the codebook and the sample size."""
+
+    def encode(specimen: Specimen, batch: Batch) -> None:
+        request = EncodeRequest(slide=specimen.ref, regions=batch.regions)
+        request.MergeFrom(settings)
+        batch.tables.histograms = run.texton.Encode(request).table
+
+    spread(run, "textons", specimens, lambda specimen: specimen.batches, encode)
+
+
+def _batches(regions: Sequence[Region]) -> list[Batch]:
+    """Runs of regions of a bounded area. A core is a batch of its own, since it is a bag."""
+    batches: list[Batch] = []
+    area_um2 = math.inf
+    for region in regions:
+        full = area_um2 >= _BATCH_UM2 or len(batches[-1].regions) == _BATCH_REGIONS
+        if full or region.kind == common_pb2.CORE:
+            batches.append(Batch([]))
+            area_um2 = 0
+        batches[-1].regions.append(region)
+        area_um2 += region.area_um2
+    return batches
