@@ -43,11 +43,11 @@ class Prometheus:
         ]
         self.process = Process("prometheus", folder, command, {}, self._ready, port)
 
-    def watch(self, services: Mapping[int, str]) -> None:
-        """Scrape these metrics ports, each with the name of its service."""
+    def watch(self, services: Mapping[str, str]) -> None:
+        """Scrape each HOST:PORT, labelled with the name of its service."""
         targets = [
-            {"targets": [f"{LOOPBACK}:{port}"], "labels": {"service": service}}
-            for port, service in services.items()
+            {"targets": [address], "labels": {"service": service}}
+            for address, service in services.items()
         ]
         self._write("targets.json", targets)
 

@@ -56,7 +56,7 @@ class Stack:
         self._spare = {name: [self._ports.take()] for name in SERVICES}
         for spare in self._spare.values():
             spare += [self._ports.take() for _ in range(MAX_REPLICAS - 1)]
-        self._scraped: dict[int, str] = {}
+        self._scraped: dict[str, str] = {}
 
         self.authority = Authority()
         self.tls_dir = self.authority.issue(self.folder / "tls")
@@ -146,7 +146,7 @@ class Stack:
         self.processes[name] = Process(
             name, self.folder, command, self.service_env | ports, ready, port, metrics_port
         )
-        self._scraped[metrics_port] = service
+        self._scraped[f"{LOOPBACK}:{metrics_port}"] = service
         if self.prometheus:
             self.prometheus.watch(self._scraped)
         return self[name]
