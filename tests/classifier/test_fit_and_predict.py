@@ -75,6 +75,23 @@ def test_a_fitted_part_gives_verdicts_with_a_row_for_every_region(
     assert medians == pytest.approx({"benign": 10, "malignant": 14}, abs=0.5)
 
 
+def test_doubts_and_refusals_reach_the_caller_as_coded_reasons(
+    simulate, workspace, tables, request_for
+):
+    part = fit(request_for(8), workspace).part
+    benign, grey = simulate(2, effect=4, seed=1).bags
+    grey.values[:, COLUMNS.index("surround_pinkness")] = 0
+    bags = [Bag(tables=[tables(bag)], kind=1) for bag in (benign, grey)]
+    doubted, refused = predict(PredictRequest(part=part, bags=bags), workspace).verdicts
+    assert (doubted.status, refused.status) == (result.NEEDS_REVIEW, result.CANNOT_ASSESS)
+    assert {reason.code for reason in doubted.reasons} >= {
+        result.TOO_FEW_TRAINING_PATIENTS,
+        result.REGIONS_UNLIKE_TRAINING,
+    }
+    codes = [reason.code for reason in refused.reasons] + [r.unscored for r in refused.regions]
+    assert codes == [result.UNLIKE_TRAINING_DATA] * 5
+
+
 def test_a_part_does_not_depend_on_the_patients_numbers(workspace, request_for):
     request = request_for(8)
     part = fit(request, workspace).part

@@ -73,6 +73,14 @@ def test_the_search_solver_reaches_the_optimum_of_cvxpy_from_any_guess(seed, hig
     assert objective(fast) == pytest.approx(objective(exact), rel=1e-4)
 
 
+def test_a_large_problem_gives_the_model_that_all_its_rows_would(monkeypatch):
+    bags, labels = planted(0, regions=30, shift=5)
+    whole = MilSVM([10.0], [3.0], folds=2).fit(bags, labels).decision_function(bags)
+    monkeypatch.setattr("secondread_classifier.learners.hinge.WHOLE", 10)
+    part = MilSVM([10.0], [3.0], folds=2).fit(bags, labels).decision_function(bags)
+    np.testing.assert_allclose(part, whole, atol=1e-3)
+
+
 def test_held_out_scores_are_those_of_a_fit_without_the_patient():
     bags, labels = planted(3, count=24)
     patients = np.arange(24) // 2

@@ -76,7 +76,7 @@ class Bags:
 
     def argmax(self, per_region: FloatArray) -> IntArray:
         """The row of each bag's highest value."""
-        return np.lexsort((-per_region, self.owners))[self.starts]
+        return np.take(np.lexsort((-per_region, self.owners)), self.starts)
 
     def sample(self, limit: int, seed: int) -> IntArray:
         """About `limit` rows, ascending, spread evenly over the bags and at least one of each."""

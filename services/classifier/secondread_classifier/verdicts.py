@@ -16,7 +16,6 @@ MORE_REGIONS, FEWER_REGIONS = 2, 4  # how far past the training range a bag's si
 class Cause(StrEnum):
     """Each value is the name of a reason code."""
 
-    TOO_FEW_NUCLEI = "TOO_FEW_NUCLEI"
     UNFAMILIAR = "UNLIKE_TRAINING_DATA"
     UNCERTAIN = "UNCERTAIN"
     FEW_PATIENTS = "TOO_FEW_TRAINING_PATIENTS"
@@ -46,7 +45,7 @@ class Calibration:
         odds = self.odds(scores)
         yes, no = -np.logaddexp(0, -odds), -np.logaddexp(0, odds)
         nothing_worse = np.cumsum(no[:, ::-1], axis=1)[:, ::-1]
-        return np.pad(yes, ((0, 0), (1, 0))) + np.pad(nothing_worse, ((0, 0), (0, 1)))
+        return np.add(np.pad(yes, ((0, 0), (1, 0))), np.pad(nothing_worse, ((0, 0), (0, 1))))
 
 
 @dataclass(frozen=True)

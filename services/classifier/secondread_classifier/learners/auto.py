@@ -133,7 +133,8 @@ def _patient_losses(scores: FloatArray, lesson: Lesson) -> FloatArray:
     weights = bag_weights(lesson.labels, lesson.patients)
     slope, offset = platt(scores, lesson.labels, lesson.patients, weights)
     losses = np.logaddexp(0, (1 - 2 * lesson.labels) * (slope * scores + offset))
-    return np.bincount(np.unique(lesson.patients, return_inverse=True)[1], weights * losses)
+    patients = np.unique(lesson.patients, return_inverse=True)[1]
+    return np.asarray(np.bincount(patients, weights * losses), float)
 
 
 class Auto(StepLearner):

@@ -33,7 +33,7 @@ def _weak(
 
 def _exponential(signs: FloatArray, total: FloatArray) -> FloatArray:
     margins = signs * total
-    return np.exp(margins.min() - margins)
+    return np.asarray(np.exp(margins.min() - margins))
 
 
 def discrete(

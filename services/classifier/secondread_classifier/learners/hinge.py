@@ -3,7 +3,7 @@
     minimise over u = (w, w0):   |w|² / 2  +  Σ_g cost_g · max(0, max_{r in g} 1 - row_r · u)
 
 A row is a region's (x, 1) times its label, ±1. A group is a run of rows that share one loss.
-`Exact` states this in cvxpy and fits every model that is kept. Model selection needs the same
+`Exact` states this in cvxpy, and gives every model that is kept. Model selection needs the same
 step some ten thousand times, so `solve_many` has an interior-point method of its own, which the
 tests hold to cvxpy's answers.
 """
@@ -15,32 +15,52 @@ from secondread.arrays import BoolArray, FloatArray, IntArray, kernel
 from secondread.errors import Code, SecondreadError
 
 NEAR = 0.3  # a row this close to setting its group's loss joins the working set
+WHOLE = 1000  # rows
 GAP = 1e-6  # the duality gap at which a solve ends, relative to the objective
 
 
 class Exact:
-    """The step in cvxpy, compiled once. `bounds` (groups + 1,) delimits the groups' rows."""
+    """The step in cvxpy, with the costs as parameters. `bounds` (groups + 1,) delimits the groups.
+
+    Up to WHOLE rows it is compiled once. A larger problem is mostly rows that set no loss, so it
+    is compiled on those near the margin, and again whenever another turns out to matter.
+    """
 
     def __init__(self, rows: FloatArray, bounds: IntArray) -> None:
+        self._rows, self._bounds = rows, bounds
         self._groups = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-        self._u = cp.Variable(rows.shape[1])
-        self._costs = cp.Parameter(len(bounds) - 1, nonneg=True)
-        losses = cp.Variable(len(bounds) - 1, nonneg=True)
-        self._problem = cp.Problem(
-            cp.Minimize(cp.sum_squares(self._u[:-1]) / 2 + self._costs @ losses),
-            [losses[self._groups] >= 1 - rows @ self._u],
-        )
+        self._working, self._compiled = np.full(len(rows), len(rows) <= WHOLE), 0
 
     def __call__(self, costs: FloatArray, guesses: FloatArray) -> FloatArray:
         """(problems, groups) costs to (problems, features + 1) solutions."""
-        solutions = np.empty_like(guesses)
-        for problem, cost in enumerate(costs):
-            self._costs.value = cost
-            self._problem.solve(solver=cp.CLARABEL, enforce_dpp=True)
-            if self._u.value is None:
-                raise SecondreadError("The SVM's solver found no solution.", Code.INTERNAL)
-            solutions[problem] = self._u.value
+        rows, bounds, working = self._rows, self._bounds, self._working
+        solutions = guesses.copy() if working.all() else solve_many(rows, bounds, costs, guesses)
+        for cost, u in zip(costs, solutions, strict=True):
+            _widen(rows @ u, bounds, cost, working)
+            u[:] = self._solve(cost)
+            while _widen(rows @ u, bounds, cost, working):
+                u[:] = self._solve(cost)
         return solutions
+
+    def _compile(self) -> None:
+        self._used, group = np.unique(self._groups[self._working], return_inverse=True)
+        self._u = cp.Variable(self._rows.shape[1])
+        self._costs = cp.Parameter(len(self._used), nonneg=True)
+        losses = cp.Variable(len(self._used), nonneg=True)
+        self._problem = cp.Problem(
+            cp.Minimize(cp.sum_squares(self._u[:-1]) / 2 + self._costs @ losses),
+            [losses[group] >= 1 - self._rows[self._working] @ self._u],
+        )
+        self._compiled = len(group)
+
+    def _solve(self, cost: FloatArray) -> FloatArray:
+        if self._compiled < self._working.sum():
+            self._compile()
+        self._costs.value = cost[self._used]
+        self._problem.solve(solver=cp.CLARABEL, enforce_dpp=True, max_threads=1)
+        if self._u.value is None:
+            raise SecondreadError("The SVM's solver found no solution.", Code.INTERNAL)
+        return np.asarray(self._u.value)
 
 
 @kernel(fastmath=True, error_model="numpy")

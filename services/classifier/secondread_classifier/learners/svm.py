@@ -56,7 +56,7 @@ class MilProblem:
 
     def _top(self, scores: FloatArray) -> FloatArray:
         top = (scores == self.bags.max(scores)[self.bags.owners]).astype(float)
-        return top / self.bags.sum(top)[self.bags.owners]
+        return np.asarray(top / self.bags.sum(top)[self.bags.owners])
 
     def _mix(self, margins: FloatArray) -> FloatArray:
         """λ: with w fixed, the best convex combination is the top-scoring region."""

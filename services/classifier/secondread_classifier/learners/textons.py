@@ -154,7 +154,7 @@ class ChiSquaredSVM(TextureLearner):
         def scores(held: BoolArray, cost: float) -> FloatArray:
             taught = ~held[sample.bags.owners]
             duals, biases = _machines(kernel[rows[taught]][:, taught], sample[~held], cost)
-            return kernel[held[lesson.bags.owners]][:, taught] @ duals + biases
+            return np.asarray(kernel[held[lesson.bags.owners]][:, taught] @ duals + biases)
 
         trials = ((cost, [scores(held, cost) for held in folds]) for cost in COSTS)
         duals, biases = _machines(kernel[rows], sample, self._select(lesson, folds, "C", trials))

@@ -106,7 +106,7 @@ class Level:
 
     def _method(self, run: Run, draws: Figures) -> Json:
         calls, groups = run.calls, np.array(run.subgroups)
-        result = self._summary(calls, draws) | {
+        result: Json = self._summary(calls, draws) | {
             "classes": self.classes,
             "repeats": len(np.unique(calls.repeat)),
             "unscored": len(np.unique(calls.case[~run.scored])),

@@ -14,14 +14,15 @@ from secondread.v1.result_pb2 import (
     CANNOT_ASSESS,
     DECIDED,
     NEEDS_REVIEW,
+    TOO_FEW_NUCLEI,
     UNLIKE_TRAINING_DATA,
     Reason,
+    ReasonCode,
     Reference,
 )
 from secondread_classifier.model import Model
 from secondread_classifier.packing import unpack
 from secondread_classifier.stages.tables import read_bag
-from secondread_classifier.verdicts import Cause
 
 
 def predict(request: PredictRequest, workspace: Workspace) -> PredictResponse:
@@ -39,9 +40,12 @@ def predict(request: PredictRequest, workspace: Workspace) -> PredictResponse:
 
 def _verdict(model: Model, bag: Bag, workspace: Workspace, explain: bool) -> BagVerdict:
     regions, usable, scorable = read_bag(bag, workspace, model.textons > 0)
-    rows = [RegionScore(unscored=UNLIKE_TRAINING_DATA if u else None) for u in scorable & ~usable]
+    rows = [
+        RegionScore(unscored=UNLIKE_TRAINING_DATA) if broken else RegionScore()
+        for broken in scorable & ~usable
+    ]
     if not len(regions):
-        reason = Reason(code=Cause.TOO_FEW_NUCLEI.value, message="No region could be measured.")
+        reason = Reason(code=TOO_FEW_NUCLEI, message="No region could be measured.")
         worst = len(model.references.classes) - 1
         return BagVerdict(status=CANNOT_ASSESS, label=worst, reasons=[reason], regions=rows)
 
@@ -60,6 +64,6 @@ def _verdict(model: Model, bag: Bag, workspace: Workspace, explain: bool) -> Bag
         status=status if verdict.assessed else CANNOT_ASSESS,
         label=verdict.label,
         probabilities=verdict.probabilities,
-        reasons=[Reason(code=cause.value, message=text) for cause, text in verdict.doubts],
+        reasons=[Reason(code=ReasonCode.Value(c), message=text) for c, text in verdict.doubts],
         regions=rows,
     )
