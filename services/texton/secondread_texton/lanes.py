@@ -5,6 +5,8 @@ are LLVM's portable vectors: one register with AVX-512, two with AVX2, four with
 Nothing here checks bounds.
 """
 
+# mypy: disable-error-code="untyped-decorator"
+
 from typing import Any
 
 import numpy as np

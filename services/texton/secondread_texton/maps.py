@@ -6,12 +6,14 @@ import cv2
 import numpy as np
 
 from secondread.arrays import BoolArray, ByteArray, FloatArray
-from secondread.stains import OPTICAL_DENSITY, deconvolve, unmixing_matrix
+from secondread.stains import HAEMATOXYLIN, OPTICAL_DENSITY, deconvolve, unmixing_matrix
 
 MPP = 0.5
 MAPS = 3
 
 _STANDARD = unmixing_matrix()[:, :2]
+# Haematoxylin, and the direction at right angles to it that leads to a pink-orange eosin.
+_PLANE = np.column_stack([HAEMATOXYLIN, [-0.73, 0.55, 0.31]])
 _TISSUE_BELOW = 0.92  # Of the glass's brightness, in any channel.
 _UNSCANNED = 20  # Some scanners leave black where they did not look.
 _SMOOTHING_PX = 9
@@ -35,15 +37,17 @@ def glass_colour(rgb: ByteArray) -> FloatArray:
     pixels = rgb.reshape(-1, 3)
     scanned = pixels[pixels.min(1) < 255]  # Pure white is often padding, brighter than the glass.
     padded = len(scanned) and np.mean(scanned.min(1) >= 248) < 0.01
-    brightest = np.percentile(scanned if padded else pixels, 99.5, axis=0)
-    return np.asarray(np.maximum(brightest, max(brightest.max() - 20, 200)), np.float32)
+    pixels = scanned if padded else pixels
+    green = pixels[:, 1]  # Both stains absorb it.
+    brightest = pixels[green >= np.percentile(green, 99)].mean(0)
+    return np.asarray(np.maximum(brightest, max(brightest.max() - 30, 200)), np.float32)
 
 
 def is_tissue(rgb: ByteArray, glass: FloatArray) -> BoolArray:
     """Which pixels of a (height, width, 3) image are neither glass nor unscanned."""
     bright = cv2.inRange(rgb, (_TISSUE_BELOW * glass).round().astype(float), np.full(3, 255.0))
     black = cv2.inRange(rgb, np.zeros(3), np.full(3, float(_UNSCANNED)))
-    return np.asarray((bright | black) == 0)
+    return np.asarray(cv2.bitwise_or(bright, black) == 0)
 
 
 def tissue_mask(rgb: ByteArray, glass: FloatArray) -> BoolArray:
@@ -54,22 +58,22 @@ def tissue_mask(rgb: ByteArray, glass: FloatArray) -> BoolArray:
 def estimate_stain(pixels: ByteArray, glass: FloatArray) -> Stain:
     """From (n, 3) tissue pixels: the stains are their extreme hues (Macenko et al., 2009).
 
-    Hues are angles in the plane of the standard stains. Where they span under 20 degrees, eosin
-    fades out, and under 10 the slide is taken to have haematoxylin alone.
+    Hues are angles in one fixed plane, onto which any two stains project linearly. A fitted plane
+    would be noise on a faded slide. Where hues span under 10 degrees eosin fades out, and under 5
+    the slide is taken to have haematoxylin alone.
     """
     if len(pixels) < _FEWEST_PIXELS:
         return Stain(glass, _STANDARD)
-    amounts = (OPTICAL_DENSITY[pixels] + np.log(glass / 255)) @ _STANDARD
-    strength = amounts.sum(1)
-    stained = amounts[strength >= np.percentile(strength, 25)]
-    bluest, pinkest = np.degrees(np.percentile(np.arctan2(stained[:, 1], stained[:, 0]), [2, 98]))
-    first = np.clip(bluest, -40, 30)  # Stroma alone is not mistaken for nuclei.
-    angles = np.radians([first, np.clip(pinkest, first + 20, first + 120)])
+    density = (OPTICAL_DENSITY[pixels] + np.log(glass / 255)) @ _PLANE
+    along, across = density[density[:, 0] >= np.percentile(density[:, 0], 25)].T
+    bluest, pinkest = np.degrees(np.percentile(np.arctan2(across, along), [2, 98]))
+    first = min(bluest, 15)  # Stroma alone is not taken for nuclei.
+    angles = np.radians([first, np.clip(pinkest, first + 10, first + 90)])
     unmixing = np.linalg.inv(np.column_stack([np.cos(angles), np.sin(angles)]))
-    strongest = np.percentile(amounts @ unmixing, 99, axis=0)
+    strongest = np.percentile(density @ unmixing, 99, axis=0)
     strongest = np.maximum(strongest, max(0.15 * strongest.max(), 0.05))
-    present = [1, np.clip((pinkest - first) / 10 - 1, 0, 1)]
-    return Stain(glass, np.asarray(_STANDARD @ unmixing * present / strongest, np.float32))
+    present = [1, np.clip((pinkest - first) / 5 - 1, 0, 1)]
+    return Stain(glass, np.asarray(_PLANE @ unmixing * present / strongest, np.float32))
 
 
 def three_maps(rgb: ByteArray, stain: Stain | None = None) -> list[FloatArray]:

@@ -116,7 +116,7 @@ class Tree:
 
 @kernel()
 def _descend(points: FloatArray, axes: IntArray, cuts: FloatArray, homes: IntArray) -> IntArray:
-    found = np.empty(len(points), np.uint16)  # numpy sorts 16-bit integers in linear time.
+    found = np.empty(len(points), np.int16)  # numpy sorts 16-bit integers in linear time.
     for i in range(len(points)):
         node = 1
         while node < len(homes):
@@ -195,10 +195,10 @@ def _search(
         for i in range(size):
             for d in range(0, padded, WIDTH):
                 store(batch, i * padded + d, load(points, order[first + i] * padded + d))
-        home = np.intp(homes[order[first + size // 2]])
+        home = int(homes[order[first + size // 2]])
         at_home = 0
         for i in range(size):
-            own = np.intp(homes[order[first + i]])
+            own = int(homes[order[first + i]])
             best[i], slot[i] = _closest(batch, i, blocks, own)
             at_home |= (own == home) << i
             norm = np.float32(0)
