@@ -7,9 +7,12 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import shapely
+
+from secondread.messages import to_shape
 from secondread.v1.common_pb2 import Frame
 from secondread.v1.pictures_pb2 import DrawOverviewRequest, DrawTilesRequest
-from secondread.v1.result_pb2 import RegionResult
+from secondread.v1.result_pb2 import RegionResult, Result
 from secondread.v1.work_pb2 import Tile
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
@@ -20,6 +23,7 @@ FOLDER = "report/"
 SHRINKS = (4, 1)
 _TILES_A_CALL = 16
 _STILL_PX = 500
+_PINNED_REGIONS = 5
 
 
 class Box(NamedTuple):
@@ -78,6 +82,15 @@ def draw_scenery(run: Run, specimen: Specimen) -> Scenery:
         calls.append(partial(run.segmenter.DrawTiles, batch))
     overview, *batches = run.map("report", lambda call: call(), calls)
     return Scenery(overview.window, [tile for batch in batches for tile in batch.tiles])
+
+
+def pins(result: Result) -> list[tuple[float, float]]:
+    """A point well inside each of the top regions, to number it by. A lone region needs none."""
+    top = result.regions[:_PINNED_REGIONS] if result.region_count > 1 else []
+    shapes = [to_shape(region.polygons) for region in top if region.rank]
+    centres = shapely.get_point(shapely.maximum_inscribed_circle(shapes), 0)
+    frame = result.frame
+    return [(x * frame.mpp_x, y * frame.mpp_y) for x, y in shapely.get_coordinates(centres)]
 
 
 def outline(region: RegionResult, frame: Frame) -> tuple[str, Box]:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from secondread.arrays import FloatArray
-from secondread.v1.arrays_pb2 import DrawArrayRequest
-from secondread.v1.result_pb2 import CoreResult, PatientResult, RegionResult, Result
+from secondread.v1.result_pb2 import RegionResult, Result
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 from secondread_gateway.reports import qupath, viewer, wording
+from secondread_gateway.reports.arrays import Array, write_array_picture
 from secondread_gateway.reports.pages import render
-from secondread_gateway.reports.scenery import FOLDER, Box, Scenery, draw_scenery, outline
+from secondread_gateway.reports.scenery import FOLDER, Box, Scenery, draw_scenery, outline, pins
 
 _PRINTED_REGIONS = 3
 _CLOSE_UP_UM = 300
@@ -40,17 +40,16 @@ def write_slide_report(
     qupath.write_regions(run, specimen, result, features)
     if nucleus_outlines:
         qupath.write_nuclei(run, specimen)
-    if result.cores:
-        _draw_array(run, specimen, result)
-    run.write(specimen.folder + "report.html", _page(result, scenery))
+    array = Array.of(specimen, result) if result.cores else None
+    if array:
+        write_array_picture(run, specimen, array)
+    run.write(specimen.folder + "report.html", _page(result, scenery, array))
 
 
-def _page(result: Result, scenery: Scenery) -> bytes:
+def _page(result: Result, scenery: Scenery, array: Array | None) -> bytes:
     frame, coverage = result.frame, result.coverage
     whole = Box(0, 0, frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
     top = [region for region in result.regions[:_PRINTED_REGIONS] if region.rank]
-    cores = [(wording.read_verdict(core, result.classes), core) for core in result.cores]
-    patients = [(wording.read_verdict(one, result.classes), one) for one in result.patients]
     return render(
         "slide",
         result=result,
@@ -60,16 +59,11 @@ def _page(result: Result, scenery: Scenery) -> bytes:
         whole=whole,
         layers=scenery.still(whole),
         close_ups=[_close_up(region, result, scenery) for region in top],
-        cores=cores,
-        core_counts=Counter(reading for reading, _ in sorted(cores, key=_urgency)),
-        patients=sorted(patients, key=_urgency),
+        pins=pins(result)[:_PRINTED_REGIONS],
+        array=array,
         scripts=[FOLDER + name for name in viewer.SCRIPTS],
         wording=wording,
     )
-
-
-def _urgency(row: tuple[wording.Reading, CoreResult | PatientResult]) -> tuple[int, int]:
-    return row[0].urgency
 
 
 def _close_up(region: RegionResult, result: Result, scenery: Scenery) -> _CloseUp:
@@ -77,17 +71,3 @@ def _close_up(region: RegionResult, result: Result, scenery: Scenery) -> _CloseU
     side = max(1.1 * width, 1.1 * height, _CLOSE_UP_UM)
     view = Box(x + (width - side) / 2, y + (height - side) / 2, side, side)
     return _CloseUp(region, path, view, scenery.still(view))
-
-
-def _draw_array(run: Run, specimen: Specimen, result: Result) -> None:
-    """A place that is empty in both the map and the slide has no result, and no ring."""
-    places = {(p.core.block, p.core.row, p.core.column): p.core for p in specimen.places}
-    readings = [wording.read_verdict(core, result.classes) for core in result.cores]
-    request = DrawArrayRequest(
-        slide=specimen.ref,
-        cores=[places[core.block, core.row, core.column] for core in result.cores],
-        colours=[reading.hex for reading in readings],
-        legend={reading.hex: reading.title for reading in readings},
-        output=run.output(specimen.folder + "array.png"),
-    )
-    run.segmenter.DrawArray(request)

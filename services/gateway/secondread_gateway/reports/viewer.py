@@ -16,7 +16,7 @@ from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 from secondread_gateway.reports import wording
 from secondread_gateway.reports.pages import STATIC
-from secondread_gateway.reports.scenery import FOLDER, SHRINKS, Box, Scenery, outline
+from secondread_gateway.reports.scenery import FOLDER, SHRINKS, Box, Scenery, outline, pins
 
 SCRIPTS = ("openseadragon.min.js", "data.js", "nuclei.js", "stage.js", "why.js", "report.js")
 
@@ -55,7 +55,6 @@ def _data(
         regions = result.regions[start : start + _REGIONS_A_FILE]
         yield f"regions-{number}", [_region(region, result) for region in regions]
         yield f"why-{number}", [_why(region, features[region.id], quantiles) for region in regions]
-    words = {feature.name: {"title": feature.title, "unit": feature.unit} for feature in FEATURES}
     frame, overview, tiles = result.frame, scenery.overview, scenery.tiles
     slide = {
         "widthUm": frame.width_px * frame.mpp_x,
@@ -66,11 +65,13 @@ def _data(
         "shrinks": SHRINKS,
         "tiles": [f"{tile.x_px}-{tile.y_px}" for tile in tiles],
         "unreadable": [Box.of_tile(table.tile) for table in specimen.unreadable],
+        "pins": pins(result),
         "regionFiles": len(starts),
         "regionsAFile": _REGIONS_A_FILE,
         "classes": list(result.classes),
         "worse": wording.worse_than_mildest(result.classes),
-        "features": words | {"textons": {"title": "Texture", "unit": ""}},
+        "titles": wording.TITLES,
+        "units": {feature.name: feature.unit for feature in FEATURES},
         "quantiles": quantiles,
     }
     yield "slide", slide
@@ -101,12 +102,12 @@ def _why(region: RegionResult, values: FloatArray, quantiles: Quantiles) -> dict
         rows += [(name, _short(values[_COLUMNS[name]]), None) for name in names]
     return {
         "size": f"{region.nuclei:,} nuclei in {wording.area(region.area_um2)}",
-        "text": explanation(region),
+        "text": _sentence(region),
         "rows": rows,
     }
 
 
-def explanation(region: RegionResult) -> str:
+def _sentence(region: RegionResult) -> str:
     if region.rank:
         return region.explanation.text
     return f"Not scored: {wording.cause(ReasonCode.Name(region.unscored))}."

@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from secondread.features import FEATURES
 from secondread.v1 import result_pb2 as pb
 from secondread.v1.common_pb2 import RegionKind
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart, and a dark red.
 _MILDEST, _LESS_BAD, _WORST = (0, 114, 178), (204, 121, 167), (163, 22, 28)
-_LEANS_WORSE, _LEANS_MILD = (230, 159, 0), (240, 228, 66)
+_LEANS_WORSE, _LEANS_MILD = (213, 94, 0), (240, 228, 66)
 _UNASSESSED, _CONTROL = (0, 0, 0), (153, 153, 153)
 
+TITLES = {feature.name: feature.title for feature in FEATURES} | {"textons": "Texture"}
+
+_SIGNS = ("+", "+?", "×", "?", "–", "C")  # In order of urgency.
+_PRINTED_SHARES = 3
 _CAUSES = {
     "pen": "pen marks",
     "fold": "folds",
@@ -27,6 +32,11 @@ class Reading:
     tone: str
     colour: tuple[int, int, int]
     urgency: tuple[int, int]
+
+    @property
+    def sign(self) -> str:
+        """For a core in a picture, so that its colour is not all there is to go by."""
+        return _SIGNS[self.urgency[0]]
 
     @property
     def hex(self) -> str:
@@ -82,6 +92,19 @@ def region_name(region: pb.RegionResult) -> str:
 def cause(name: str) -> str:
     """Why tissue was left out, from a key of `Coverage.left_out_um2` or a `ReasonCode`'s name."""
     return _CAUSES.get(name.lower(), name.lower().replace("_", " "))
+
+
+def causes(reasons: Sequence[pb.Reason]) -> str:
+    return ", ".join(dict.fromkeys(cause(pb.ReasonCode.Name(reason.code)) for reason in reasons))
+
+
+def largest_shares(region: pb.RegionResult, classes: Sequence[str]) -> str:
+    towards = classes[0], worse_than_mildest(classes)
+    shares = [
+        f"{TITLES[one.feature].lower()} {abs(one.share):.0%} ({towards[one.share > 0]})"
+        for one in region.explanation.contributions[:_PRINTED_SHARES]
+    ]
+    return f"Largest shares of the score: {'; '.join(shares)}." if shares else ""
 
 
 def chance(probability: float) -> str:

@@ -42,9 +42,9 @@ function svg(tag, attributes = {}, ...children) {
 // Viridis. It gets steadily lighter, so it reads the same without colour.
 const HEAT = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
 
-function heat(score) {
+function heat(score, opacity = 1) {
   const along = score * (HEAT.length - 1);
   const step = Math.min(Math.floor(along), HEAT.length - 2);
   const mixed = HEAT[step].map((from, i) => from + (along - step) * (HEAT[step + 1][i] - from));
-  return `rgb(${mixed.map(Math.round)})`;
+  return `rgba(${mixed.map(Math.round)},${opacity})`;
 }

@@ -77,7 +77,7 @@ class NucleusLayer {
     const mpp = this.slide.tileMpp;
     const margin = 30;
     pen.strokeStyle = "#5bff3c";
-    pen.lineWidth = view.mpp * (view.mpp < 0.4 ? 1.5 : 1);
+    pen.lineWidth = view.mpp * (view.mpp < 0.35 ? 1.5 : 1);
     for (const tile of tiles) {
       for (const points of this.outlines(tile.name)) {
         const [x, y] = [(tile.x + points[0]) * mpp - view.x, (tile.y + points[1]) * mpp - view.y];

@@ -25,7 +25,7 @@ class Report {
       this.stage.chosen.button?.focus();
     };
     for (const link of document.querySelectorAll("a[href^='#region-']")) {
-      link.onclick = () => this.follow(link.hash);
+      link.onclick = () => this.follow(link.getAttribute("href"));
     }
     this.listMore();
     if (regions.length) this.choose(regions[0]);

@@ -4,7 +4,6 @@
 const MOST_DRAWN_REGIONS = 1500; // With more in view, the heat map is one picture made beforehand.
 const HEAT_PX = 2048;
 const MOST_OUTLINED_TILES = 20;
-const NUMBERED_REGIONS = 5;
 
 // The overview is the lowest level. The levels above it have only the tiles that were analysed.
 function tileSource(slide) {
@@ -128,8 +127,8 @@ class Stage {
     pen.fillStyle = hatching(pen, view.mpp);
     for (const box of this.slide.unreadable) pen.fillRect(...box);
     const hint = byId("show-nuclei").checked ? this.drawNuclei(view) : "";
-    if (this.chosen) this.drawOutline(this.chosen, "#fff", 2, view);
-    if (byId("show-heat").checked && this.regions.length > 1) this.drawRanks(view, visible);
+    if (this.chosen) this.drawChosen(view);
+    if (byId("show-heat").checked && view.mpp > 1) this.drawRanks(view);
     this.annotate(view, hint);
   }
 
@@ -137,17 +136,16 @@ class Stage {
   drawHeat(view, visible) {
     const { pen, slide } = this;
     if (visible.length > MOST_DRAWN_REGIONS) {
-      pen.globalAlpha = 0.65;
       pen.drawImage((this.heatPicture ??= this.paintHeat()), 0, 0, slide.widthUm, slide.heightUm);
     } else {
       const strength = this.regions.length > 1 ? Math.min(Math.max(view.mpp - 1, 0), 1) : 0;
-      pen.globalAlpha = 0.65 * strength;
+      pen.globalAlpha = strength;
       this.fillRegions(pen, visible, view.mpp);
-      pen.globalAlpha = 1;
-      for (const region of view.mpp < 3 || !strength ? visible.toReversed() : []) {
+      pen.globalAlpha = 1 - strength;
+      for (const region of strength < 1 ? visible.toReversed() : []) {
         pen.strokeStyle = region.score === null ? "#000" : heat(region.score);
         pen.setLineDash(region.score === null ? [6 * view.mpp] : []);
-        pen.lineWidth = (3 - 2 * strength) * view.mpp;
+        pen.lineWidth = (1 + 3 * region.score) * view.mpp;
         pen.stroke(shapeOf(region));
       }
       pen.setLineDash([]);
@@ -155,11 +153,11 @@ class Stage {
     pen.globalAlpha = 1;
   }
 
-  // The most suspicious goes on top.
+  // The most suspicious goes on top. The least is a veil that leaves the tissue to be seen.
   fillRegions(pen, regions, mpp) {
     const unscored = hatching(pen, mpp);
     for (const region of regions.toReversed()) {
-      pen.fillStyle = region.score === null ? unscored : heat(region.score);
+      pen.fillStyle = region.score === null ? unscored : heat(region.score, 0.2 + 0.55 * Math.min(2 * region.score, 1));
       pen.fill(shapeOf(region), "evenodd");
     }
   }
@@ -182,26 +180,25 @@ class Stage {
     return "";
   }
 
-  drawOutline(region, colour, widthPx, view) {
-    for (const [style, width] of [["#000", widthPx + 2.5], [colour, widthPx]]) {
+  drawChosen(view) {
+    for (const [style, width] of [["#000", 4], ["#fff", 2]]) {
       this.pen.strokeStyle = style;
       this.pen.lineWidth = width * view.mpp;
-      this.pen.stroke(shapeOf(region));
+      this.pen.stroke(shapeOf(this.chosen));
     }
   }
 
-  drawRanks(view, visible) {
+  drawRanks(view) {
     const { pen } = this;
-    const top = visible.filter((region) => region.score !== null && region.index < NUMBERED_REGIONS);
     pen.save();
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     Object.assign(pen, { font: "bold 12px system-ui", textAlign: "center", textBaseline: "middle" });
-    for (const { index, box: [left, above, width] } of top.reverse()) {
-      const [x, y] = [(left + width / 2 - view.x) / view.mpp, (above - view.y) / view.mpp - 9];
+    for (const [index, [across, down]] of [...this.slide.pins.entries()].reverse()) {
+      const [x, y] = [(across - view.x) / view.mpp, (down - view.y) / view.mpp];
       pen.fillStyle = "#000";
-      pen.fill(new Path2D(`M${x - 9} ${y}a9 9 0 1 0 18 0a9 9 0 1 0-18 0`));
+      pen.fill(new Path2D(`M${x} ${y}l-7-10a9 9 0 1 1 14 0z`));
       pen.fillStyle = "#fff";
-      pen.fillText(index + 1, x, y + 1);
+      pen.fillText(index + 1, x, y - 15);
     }
     pen.restore();
   }

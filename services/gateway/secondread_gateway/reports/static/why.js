@@ -25,7 +25,7 @@ function classPlot(value, quantiles, classes) {
   const named = classes.filter((name) => Object.hasOwn(quantiles, name));
   const all = [value, ...named.flatMap((name) => quantiles[name])];
   const [low, high] = [Math.min(...all), Math.max(...all)];
-  const at = (v) => 52 + (PLOT_PX - 56) * (high > low ? (v - low) / (high - low) : 0.5);
+  const at = (v) => 58 + (PLOT_PX - 62) * (high > low ? (v - low) / (high - low) : 0.5);
   const height = LINE_PX * named.length + 5;
   const marks = named.flatMap((name, row) => {
     const [p5, p25, p50, p75, p95] = quantiles[name].map(at);
@@ -49,11 +49,10 @@ function classPlot(value, quantiles, classes) {
 function featureTable(rows, slide) {
   const largest = Math.max(...rows.map(([, , share]) => Math.abs(share)), 0.01);
   const body = rows.map(([name, value, share]) => {
-    const { title, unit } = slide.features[name];
     const quantiles = slide.quantiles[name];
-    const measured = quantiles ? [html("small", {}, `${number(value)} ${unit}`)] : [];
+    const measured = quantiles ? [html("small", {}, `${number(value)} ${slide.units[name]}`)] : [];
     return html("tr", {},
-      html("th", { scope: "row" }, title, ...measured),
+      html("th", { scope: "row" }, slide.titles[name], ...measured),
       html("td", {}, shareBar(share, largest, slide)),
       html("td", {}, quantiles ? classPlot(value, quantiles, slide.classes) : ""));
   });
