@@ -13,6 +13,7 @@ CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),  # A long call is silent, and its peer may vanish.
     ("grpc.service_config_disable_resolution", 1),
 )
 

@@ -2,7 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from secondread.serving.metrics import SECONDS
+from secondread.serving.metrics import MEGAPIXELS, NUCLEI, SECONDS
 from secondread.v1.jobs_pb2 import Job, JobState
 from secondread.v1.result_pb2 import Status
 
@@ -27,3 +27,5 @@ def count_finished(job: Job) -> None:
     TURNAROUND.labels(job.kind).observe(milliseconds / 1000)
     for result in job.result.slides:
         RESULTS.labels(Status.Name(result.status)).inc()
+        MEGAPIXELS.labels("gateway").inc(result.coverage.scored_um2 / 0.5**2 / 1e6)
+        NUCLEI.labels("gateway").inc(result.nuclei)

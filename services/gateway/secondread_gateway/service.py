@@ -53,7 +53,7 @@ def build(site: Site) -> Service:
             upkeep = partial(retention.keep_up, site.store, site.policy, stopping)
             threading.Thread(target=upkeep, daemon=True).start()
 
-    def stop() -> None:
+    def drain() -> None:
         stopping.set()
         scheduler.stop()
 
@@ -62,5 +62,5 @@ def build(site: Site) -> Service:
         handlers={name: handler for name, (_, handler) in methods.items()},
         roles={name: role for name, (role, _) in methods.items()},
         start=start,
-        stop=stop,
+        drain=drain,
     )

@@ -24,6 +24,7 @@ from secondread.v1.jobs_pb2 import Job, JobSpec
 Answer = TypeVar("Answer")
 
 _PATIENCE_S = 120
+_DEADLINE_S = 1800
 _UNFINISHED = (jobs_pb2.QUEUED, jobs_pb2.RUNNING)
 
 
@@ -35,8 +36,8 @@ class Connection:
         self._reached = False
         self._following: set[str] = set()
 
-    def call(self, method: Callable[[Any], Answer], request: Any) -> Answer:
-        return self.patiently(lambda: method(request))
+    def call(self, method: Callable[..., Answer], request: Any) -> Answer:
+        return self.patiently(lambda: method(request, timeout=_DEADLINE_S))
 
     def patiently(self, attempt: Callable[[], Answer]) -> Answer:
         """Outlast a restart or a full queue, once the server is known to be there."""
@@ -47,6 +48,7 @@ class Connection:
                 answer = attempt()
             except grpc.RpcError as failure:
                 error = rpc.from_status(failure)
+                self._reached |= rpc.was_answered(failure)
                 if failing_since is None or time.monotonic() - started > _PATIENCE_S:
                     failing_since = time.monotonic()
                 passing = error.code in (Code.UNAVAILABLE, Code.BUSY) and not self.local
@@ -66,7 +68,7 @@ class Connection:
         request = pb.GetUploadRequest(sha256=sha256)
 
         def resume() -> pb.Upload:
-            upload = self.stub.GetUpload(request)
+            upload = self.stub.GetUpload(request, timeout=_DEADLINE_S)
             self._reached = True
             if upload.complete:
                 return upload

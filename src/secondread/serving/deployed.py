@@ -1,8 +1,10 @@
 """`secondread serve`: services on TCP, with TLS, health checks, metrics and a clean stop."""
 
 import logging
+import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,7 @@ from secondread.store.s3 import S3Connection, S3Store
 
 _REFRESH_S = 1
 _PROBE_S = 5
+_LAST_S = 3
 
 
 def serve(names: Sequence[str], settings: Settings) -> None:
@@ -65,8 +68,13 @@ def serve(names: Sequence[str], settings: Settings) -> None:
         for refresh in refreshes:
             refresh()
     log("draining")
-    for server in running:
-        server.drain(settings.drain_s)
+    # Python would wait at exit for a call that is still computing, and a fit may take hours.
+    leave = threading.Timer(settings.drain_s + _LAST_S, os._exit, [0])
+    leave.daemon = True
+    leave.start()
+    deadline = time.monotonic() + settings.drain_s
+    for server in sorted(running, key=lambda server: server.name != "gateway"):
+        server.drain(max(deadline - time.monotonic(), 0))
 
 
 def open_store(settings: Settings) -> tuple[Store, dict[str, Store]]:
@@ -103,7 +111,7 @@ class _Running:
         settings: Settings,
         port: int,
     ) -> None:
-        self._service = service
+        self.name, self._service = name, service
         self._server = make_server(name, service, admit)
         self._health = health.HealthServicer()
         self._health.set(service.descriptor.full_name, health_pb2.HealthCheckResponse.SERVING)
@@ -123,8 +131,9 @@ class _Running:
     def drain(self, grace_s: float) -> None:
         self._health.enter_graceful_shutdown()
         stopped = self._server.stop(grace_s)
-        self._service.stop()
+        self._service.drain()
         stopped.wait()
+        self._service.stop()
 
 
 class _GuardedReflection(reflection.ReflectionServicer):

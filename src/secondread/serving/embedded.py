@@ -42,4 +42,5 @@ def embedded_gateway(store: Store, threads: int, ray_address: str) -> Iterator[g
             stack.callback(server.stop, None)
             service.start()
             stack.callback(service.stop)
+            stack.callback(service.drain)
         yield channels["gateway"]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import traceback
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +17,7 @@ def log(event: str, level: int = logging.INFO, **fields: object) -> None:
     _logger.log(level, event, extra={"fields": fields})
 
 
-def as_error(error: Exception, **fields: object) -> SecondreadError:
+def as_error(error: BaseException, **fields: object) -> SecondreadError:
     """Any exception as the one error type. A fault's own message may quote data, so it is cut."""
     if isinstance(error, SecondreadError):
         return error
@@ -47,4 +48,5 @@ def log_json_to_stderr() -> None:
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
+    threading.excepthook = lambda fault: fault.exc_value and as_error(fault.exc_value)
     _logger.setLevel(logging.INFO)

@@ -1,5 +1,6 @@
 """What every service exports to Prometheus."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -17,6 +18,14 @@ STORE_UP = Gauge("secondread_store_up", "Whether the store answered the latest p
 CERTIFICATE_EXPIRY = Gauge(
     "secondread_certificate_expiry_timestamp_seconds", "When a certificate ends.", ["certificate"]
 )
+
+
+def start_at_zero(service: str, methods: Iterable[str]) -> None:
+    """A rate misses a series's first step unless the series was there before it."""
+    for metric in (IN_FLIGHT, MEGAPIXELS, NUCLEI):
+        metric.labels(service)
+    for method in methods:
+        CALLS.labels(service, method, "OK")
 
 
 def count_work(service: str, method: str, request: Any, response: Any) -> None:

@@ -14,6 +14,7 @@ from google.protobuf.descriptor import ServiceDescriptor
 from threadpoolctl import threadpool_limits
 
 from secondread.errors import Code, SecondreadError
+from secondread.serving.turns import Turns
 from secondread.serving.workspace import Workspace
 from secondread.store import Store
 
@@ -22,6 +23,10 @@ SERVICES = ("gateway", *WORKERS)
 LANE_HEADER, JOB_HEADER = "secondread-lane", "secondread-job"
 LANES = ("analysis", "research")
 """Each lane has its own job slots and worker threads, so training never holds up a case."""
+ALONE_HEADER = "secondread-alone"
+"""Asks a worker to run a call with no other. The worker sends it back as that call begins."""
+FITTING = ("Fit", "FitCodebook", "FitSegmenter")
+"""The methods that may take hours."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +58,14 @@ class Site:
 
 @dataclass(frozen=True)
 class Call:
-    """Who is calling, and whether they still are."""
+    """Who is calling, and whether they still are. `alone` is set if the call is to run alone."""
 
     caller: str
     method: str
     lane: str
     active: Callable[[], bool]
+    alone: Callable[[], None] | None = None
+    """Tells the caller that it now begins."""
 
 
 Handler = Callable[[Any, Call], Any]
@@ -72,6 +79,8 @@ class Service:
     handlers: Mapping[str, Handler]
     roles: Mapping[str, str] = field(default_factory=dict)
     start: Callable[[], None] = lambda: None
+    drain: Callable[[], None] = lambda: None
+    """Runs once no new call is taken, while those in hand finish."""
     stop: Callable[[], None] = lambda: None
 
 
@@ -87,7 +96,7 @@ def worker(descriptor: ServiceDescriptor, site: Site, package: str, **stages: st
 
     Each lane runs `site.threads` calls at a time, each on one thread.
     """
-    slots = {lane: threading.Semaphore(site.threads) for lane in LANES}
+    turns = Turns(site.threads)
     limits = []
 
     @cache
@@ -99,10 +108,13 @@ def worker(descriptor: ServiceDescriptor, site: Site, package: str, **stages: st
         return getattr(loaded, function)  # type: ignore[no-any-return]
 
     def handle(stage: str, request: Any, call: Call) -> Any:
-        with slots[call.lane]:
+        with turns.taken(call.lane, bool(call.alone), call.method in FITTING):
             if not call.active():
                 raise SecondreadError("The caller has gone.", Code.CANCELLED)
-            return load(stage)(request, site.workspace)
+            handler = load(stage)
+            if call.alone:
+                call.alone()
+            return handler(request, site.workspace)
 
     def stop() -> None:
         for limit in reversed(limits):

@@ -1,13 +1,13 @@
 """Certificates that rotate with no restart, and mutual TLS between services."""
 
 import logging
-import ssl
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from secondread import rpc
 from secondread.errors import Code, SecondreadError
@@ -40,14 +40,18 @@ class Identity:
                 chain.read_bytes(),
                 authority.read_bytes() if self._mutual else None,
             )
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(chain, key)
-            certificates = x509.load_pem_x509_certificates(files.chain)[:1]
-        except (OSError, ValueError) as error:
+            certificate = x509.load_pem_x509_certificates(files.chain)[0]
+            private = load_pem_private_key(files.key, None, unsafe_skip_rsa_key_validation=True)
+            if private.public_key() != certificate.public_key():
+                raise ValueError("the key is another certificate's")
+            if files.authority is not None:
+                x509.load_pem_x509_certificates(files.authority)
+        except (OSError, TypeError, ValueError) as error:
             raise SecondreadError(
                 f"{self._folder} needs tls.crt and a matching tls.key"
                 f"{', with ca.crt' * self._mutual} ({error})."
             ) from None
-        expiry = certificates[0].not_valid_after_utc.timestamp()
+        expiry = certificate.not_valid_after_utc.timestamp()
         metrics.CERTIFICATE_EXPIRY.labels("internal" if self._mutual else "public").set(expiry)
         return files
 

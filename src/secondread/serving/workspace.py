@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from google.protobuf.message import Message
@@ -29,8 +29,9 @@ _OPEN_SLIDES = 4
 
 @dataclass
 class _OpenSlide:
-    slide: "Slide"
+    slide: "Slide | None" = None
     users: int = 0
+    opening: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Workspace:
@@ -54,12 +55,13 @@ class Workspace:
         openers = sources.openers(record, self.store, self.buckets)
         name = b"".join(file.SerializeToString() for file in record.files), ref.mpp
         with self._lock:
-            if name not in self._slides:
-                self._slides[name] = _OpenSlide(open_slide(openers, ref.mpp or None))
+            held = self._slides.setdefault(name, _OpenSlide())
             self._slides.move_to_end(name)
-            held = self._slides[name]
             held.users += 1
         try:
+            with held.opening:
+                if held.slide is None:
+                    held.slide = open_slide(openers, ref.mpp or None)
             yield held.slide
         finally:
             with self._lock:
@@ -70,8 +72,8 @@ class Workspace:
         """Close those not in use, but for the `keep` most recent."""
         with self._lock:
             for name in list(self._slides)[: max(len(self._slides) - keep, 0)]:
-                if not self._slides[name].users:
-                    self._slides.pop(name).slide.close()
+                if not self._slides[name].users and (slide := self._slides.pop(name).slide):
+                    slide.close()
 
     def key(
         self, stage: str, *inputs: Message | bytes | str | float, slide: SlideRef | None = None

@@ -2,14 +2,18 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO, Protocol, cast
+from itertools import islice
+from typing import BinaryIO, Protocol, TypeVar, cast
 
 from secondread.errors import Code, SecondreadError
 
 CHUNK_BYTES = 1 << 20
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,14 @@ class Store(ABC):
 
     def exists(self, key: str) -> bool:
         return self.stat(key) is not None
+
+    def first(self, prefix: str, count: int, after: str = "") -> Iterator[Entry]:
+        """The start of `list`, with no more fetched than that."""
+        return islice(self.list(prefix, after), count)
+
+    def each(self, request: Callable[[Item], Done], items: Iterable[Item]) -> Sequence[Done]:
+        """Independent requests, side by side where that is quicker. They must not call this."""
+        return [request(item) for item in items]
 
     def delete_all(self, prefix: str) -> None:
         for entry in self.list(prefix):

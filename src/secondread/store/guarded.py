@@ -1,10 +1,10 @@
 """A view of a store in which nothing outlives the slide or job that it came from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 from secondread.errors import Code, SecondreadError
-from secondread.store.base import Entry, Readable, Store
+from secondread.store.base import Done, Entry, Item, Readable, Store
 from secondread.store.records import job_key, load, slide_key
 from secondread.v1.records_pb2 import JobRecord, SlideRecord
 
@@ -62,6 +62,9 @@ class GuardedStore(Store):
 
     def list(self, prefix: str, after: str = "") -> Iterator[Entry]:
         return self._inner.list(prefix, after)
+
+    def each(self, request: Callable[[Item], Done], items: Iterable[Item]) -> Sequence[Done]:
+        return self._inner.each(request, items)
 
     def delete(self, key: str) -> None:
         self._inner.delete(key)

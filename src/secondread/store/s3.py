@@ -2,11 +2,13 @@
 
 import io
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import lru_cache
 from ipaddress import ip_address
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, cast
 from urllib.parse import urlsplit
@@ -14,15 +16,20 @@ from urllib.parse import urlsplit
 import urllib3
 from minio import Minio
 from minio.datatypes import Object
+from minio.deleteobjects import DeleteObject
 from minio.error import MinioException, S3Error
 
 from secondread.errors import Code, SecondreadError
-from secondread.store.base import CHUNK_BYTES, Entry, Readable, Store, missing
+from secondread.store.base import CHUNK_BYTES, Done, Entry, Item, Readable, Store, missing
 from secondread.store.ranges import ranged_file
 
 _BLOCK_BYTES = 128 << 10
 _CACHED_BLOCKS = 1024  # Enough for a row of tiles across a slide, with the rows that it overlaps.
-_PART_BYTES = 32 << 20
+_PART_BYTES = 16 << 20
+_SIDE_BY_SIDE = 8
+_RETRIES = urllib3.Retry(3, backoff_factor=0.1, status_forcelist=(500, 502, 503, 504))
+# 409 means that two conditional writes met, and says nothing of whether either went through.
+_CONDITIONAL_RETRIES = _RETRIES.new(status_forcelist=(409, *_RETRIES.status_forcelist))
 
 
 class S3Connection:
@@ -37,9 +44,9 @@ class S3Connection:
                 "SECONDREAD_S3_ENDPOINT must be an https:// address; http:// is for loopback only."
             )
         self.http = urllib3.PoolManager(
-            maxsize=64,
+            maxsize=128,
             timeout=urllib3.Timeout(connect=5, read=60),
-            retries=urllib3.Retry(3, backoff_factor=0.1, status_forcelist=(500, 502, 503, 504)),
+            retries=_RETRIES,
             ca_certs=str(ca_file) if ca_file else None,
         )
         self.client = Minio(
@@ -77,10 +84,11 @@ class S3Store(Store):
                     if error.code not in ("BucketAlreadyOwnedByYou", "BucketAlreadyExists"):
                         raise
         key = f"probes/{secrets.token_hex(8)}"
-        self.put(key, b"first")
+        created = self.create(key, b"first")
         _, token = self.read(key) or (b"", "")
         honoured = (
-            not self.create(key, b"second")
+            created
+            and not self.create(key, b"second")
             and self.swap(key, b"third", token)
             and not self.swap(key, b"fourth", token)
             and self.get(key) == b"third"
@@ -100,17 +108,21 @@ class S3Store(Store):
         return None
 
     def create(self, key: str, data: bytes) -> bool:
-        return self._put_if(key, data, {"If-None-Match": "*"})
+        return self._put_if(key, data, {"If-None-Match": "*"}, refusals=(412,))
 
     def swap(self, key: str, data: bytes, token: str) -> bool:
-        return self._put_if(key, data, {"If-Match": token})
+        return self._put_if(key, data, {"If-Match": token}, refusals=(404, 412))
 
-    def _put_if(self, key: str, data: bytes, condition: dict[str, str]) -> bool:
+    def _put_if(
+        self, key: str, data: bytes, condition: dict[str, str], refusals: Sequence[int]
+    ) -> bool:
         """The client's `put_object` drops these headers, so a presigned request carries them."""
         with _translated():
             url = self._client.presigned_put_object(self._bucket, key, timedelta(minutes=15))
-            status = self._connection.http.request("PUT", url, body=data, headers=condition).status
-        if status not in (200, 404, 409, 412):
+            status = self._connection.http.request(
+                "PUT", url, body=data, headers=condition, retries=_CONDITIONAL_RETRIES
+            ).status
+        if status != 200 and status not in refusals:
             raise _unavailable(f"HTTP {status}")
         return status == 200
 
@@ -160,6 +172,27 @@ class S3Store(Store):
     def delete(self, key: str) -> None:
         with _translated():
             self._client.remove_object(self._bucket, key)
+
+    def first(self, prefix: str, count: int, after: str = "") -> Iterator[Entry]:
+        """The client's public listing always fetches and parses 1,000 keys."""
+        with _translated():
+            found = self._client._list_objects(
+                self._bucket, max_keys=count, prefix=prefix, start_after=after or None
+            )
+            yield from map(_entry, islice(found, count))
+
+    def each(self, request: Callable[[Item], Done], items: Iterable[Item]) -> Sequence[Done]:
+        items = tuple(items)
+        if len(items) < 2:
+            return super().each(request, items)
+        with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
+            return tuple(pool.map(request, items))
+
+    def delete_all(self, prefix: str) -> None:
+        objects = (DeleteObject(entry.key) for entry in self.list(prefix))
+        with _translated():
+            for error in self._client.remove_objects(self._bucket, objects):
+                raise _unavailable(error.code)
 
 
 def _entry(found: Object) -> Entry:

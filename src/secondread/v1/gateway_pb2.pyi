@@ -439,19 +439,25 @@ class DeleteCaseResponse(_message.Message):
 
     JOBS_FIELD_NUMBER: _builtins.int
     SLIDES_FIELD_NUMBER: _builtins.int
+    KEPT_FOR_FIELD_NUMBER: _builtins.int
     jobs: _builtins.int
     """Jobs removed."""
     slides: _builtins.int
     """Slides removed; those that other cases use are kept."""
+    @_builtins.property
+    def kept_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The other jobs that slides were kept for; at most 100."""
+
     def __init__(
         self,
         *,
         jobs: _builtins.int = ...,
         slides: _builtins.int = ...,
+        kept_for: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "slides", b"slides"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "kept_for", b"kept_for", "slides", b"slides"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

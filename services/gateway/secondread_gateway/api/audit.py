@@ -23,7 +23,7 @@ class Audit:
     def list(self, request: ListAuditRecordsRequest, call: Call) -> ListAuditRecordsResponse:
         folder = self._folder(request.accession)
         keys, token = page(self._store, folder, request.page_size, request.page_token)
-        records = [AuditRecord.FromString(self._store.get(key)) for key in keys]
+        records = map(AuditRecord.FromString, self._store.each(self._store.get, keys))
         return ListAuditRecordsResponse(records=records, next_page_token=token)
 
     def _folder(self, accession: str) -> str:

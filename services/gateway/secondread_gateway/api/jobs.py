@@ -2,26 +2,28 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from secondread.errors import Code, SecondreadError
 from secondread.serving.service import Call, Site
 from secondread.store import sources
+from secondread.store.records import load, slide_key
 from secondread.v1 import gateway_pb2 as pb
 from secondread.v1.jobs_pb2 import Job, JobSpec
-from secondread.v1.records_pb2 import JobRecord
+from secondread.v1.records_pb2 import JobRecord, SlideRecord
 from secondread.v1.result_pb2 import CaseResult
 from secondread_gateway.api import checks
 from secondread_gateway.api.audit import Audit
 from secondread_gateway.api.fhir import diagnostic_report
 from secondread_gateway.api.paging import page, page_size
 from secondread_gateway.jobs import deletion, indexes
-from secondread_gateway.jobs.ledger import FINAL, Ledger, artefact_key, visible
+from secondread_gateway.jobs.ledger import FINAL, Ledger, artefact_key, no_such_job, visible
 from secondread_gateway.jobs.scheduler import Scheduler
 from secondread_gateway.models.registry import Registry
 
 _WATCH_S = 0.5
+_MOST_NAMED = 100
 
 
 class Jobs:
@@ -39,19 +41,19 @@ class Jobs:
         record = self._ledger.submit(
             request.request_id, spec, slides, lambda: self._admit(spec, slides)
         )
-        self._scheduler.submitted(record.job)
+        if record.job.state not in FINAL:
+            self._scheduler.submitted(record.job)
         return self._shown(record, call)
 
     def _admit(self, spec: JobSpec, slides: Iterable[str]) -> str:
         """Refuse a new job, or give the model that it is to use from now on."""
         lane = indexes.lane_of(Job(kind=spec.WhichOneof("kind") or ""))
-        if self._scheduler.depth[lane] >= self._policy.max_queued:
+        if self._scheduler.depth(lane) >= self._policy.max_queued:
             raise SecondreadError(
                 f"The queue is full, with {self._policy.max_queued} jobs. Try again later.",
                 Code.BUSY,
             )
-        for sha256 in slides:
-            sources.registered(self._store, sha256)
+        self._store.each(partial(sources.registered, self._store), slides)
         if spec.HasField("analysis") or spec.evaluation.model:
             return self._registry.usable(spec.analysis.model or spec.evaluation.model).sha256
         return ""
@@ -67,6 +69,8 @@ class Jobs:
             endings = self._scheduler.wait_for_an_ending(endings, _WATCH_S)
             if lost := self._scheduler.lost.get(request.id):
                 raise lost
+            if self._scheduler.stopping:
+                raise SecondreadError("This gateway is stopping. Ask again.", Code.UNAVAILABLE)
             if (latest := visible(self._ledger.get(request.id))) != job:
                 yield (job := latest)
 
@@ -79,7 +83,7 @@ class Jobs:
         by_case = indexes.by_case(self._ledger.hashes.case(request.accession))
         folder = by_case if request.accession else indexes.BY_TIME
         keys, token = page(self._store, folder, request.page_size, request.page_token)
-        found = ((key, self._ledger.find(indexes.job_in(key))) for key in keys)
+        found = zip(keys, self._records(keys), strict=True)
         # A submission that was cut short may have left a key that is not its job's own.
         records = [r for key, r in found if r and key.endswith(indexes.newest_first(r.job))]
         return pb.ListJobsResponse(jobs=self._listed(records, call), next_page_token=token)
@@ -90,11 +94,10 @@ class Jobs:
         cursor = request.cursor or "0"
         if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 16):
             raise SecondreadError("That is not a cursor. Send the one from the call before.")
-        since = self._ledger.completions.since(int(cursor))
-        entries = list(islice(since, page_size(request.page_size)))
+        records = self._ledger.completions.since(int(cursor), page_size(request.page_size))
         return pb.ListCompletionsResponse(
-            jobs=self._listed((record for _, record in entries if record), call),
-            cursor=str(entries[-1][0]) if entries else request.cursor,
+            jobs=self._listed(filter(None, records), call),
+            cursor=str(int(cursor) + len(records)) if records else request.cursor,
         )
 
     def fetch(self, request: pb.FetchArtefactRequest, call: Call) -> Iterator[pb.Chunk]:
@@ -113,28 +116,46 @@ class Jobs:
         return pb.DiagnosticReport(json=json.dumps(diagnostic_report(job), ensure_ascii=False))
 
     def delete(self, request: pb.DeleteCaseRequest, call: Call) -> pb.DeleteCaseResponse:
-        accession, keys = request.accession, []
+        """It can be sent again, and then finishes whatever was cut short."""
+        accession, found = request.accession, {}
         if accession:
             folder = indexes.by_case(self._ledger.hashes.case(accession))
             keys = [entry.key for entry in self._store.list(folder)]
+            found = {key: r for key, r in zip(keys, self._records(keys), strict=True) if r}
             # A key left by a submission that was cut short may name another case's job.
-            found = {job: self._ledger.find(job) for job in map(indexes.job_in, keys)}
-            ids = [job for job, r in found.items() if r and r.job.accession == accession]
+            ours = (r for r in found.values() if r.deleted or r.job.accession == accession)
+            records = {record.job.id: record for record in ours}
+        elif record := self._ledger.find(request.id):
+            accession, records = record.job.accession, {request.id: record}
         elif request.id:
-            job = self._ledger.get(request.id).job
-            accession, ids = job.accession, [job.id]
+            raise no_such_job()
         else:
             raise SecondreadError("Name the case to delete, by its accession or a job's id.")
-        self._audit.note(call, ids, accession)
-        response = pb.DeleteCaseResponse()
-        for job_id in ids:
+        self._audit.note(call, records, accession)
+        slides = set[str]()
+        for job_id in records:
+            slides.update(deletion.delete_job(self._store, job_id))
             self._scheduler.interrupt(job_id)
-            existed, slides = deletion.delete_job(self._store, job_id)
-            response.jobs += existed
-            response.slides += slides
-        return response
+        self._store.each(self._store.delete, found)
+        users = self._store.each(self._users_if_kept, slides)
+        return pb.DeleteCaseResponse(
+            jobs=sum(not record.deleted for record in records.values()),
+            slides=users.count(None),
+            kept_for=sorted({job for jobs in users for job in jobs or ()})[:_MOST_NAMED],
+        )
+
+    def _users_if_kept(self, sha256: str) -> Sequence[str] | None:
+        if not (load(self._store, slide_key(sha256), SlideRecord) or SlideRecord()).files:
+            return None
+        users = self._store.first(indexes.users_of(sha256), _MOST_NAMED)
+        return [indexes.job_in(entry.key) for entry in users]
+
+    def _records(self, keys: Iterable[str]) -> Sequence[JobRecord | None]:
+        return self._store.each(self._ledger.find, map(indexes.job_in, keys))
 
     def _shown(self, record: JobRecord, call: Call) -> Job:
+        if record.deleted:
+            raise no_such_job()
         self._audit.note(call, [record.job.id], record.job.accession)
         return visible(record)
 
@@ -146,6 +167,8 @@ class Jobs:
             job.ClearField("artefacts")
             if job.HasField("result"):
                 job.result.CopyFrom(CaseResult(status=job.result.status, label=job.result.label))
-        for accession, ids in by_accession.items():
-            self._audit.note(call, ids, accession)
+        self._store.each(
+            lambda accession: self._audit.note(call, by_accession[accession], accession),
+            by_accession,
+        )
         return iter(jobs)

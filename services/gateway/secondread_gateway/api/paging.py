@@ -1,7 +1,6 @@
 """Pages of keys that are named for a time and an id."""
 
 import re
-from itertools import islice
 
 from secondread.errors import SecondreadError
 from secondread.limits import MAX_PAGE_SIZE
@@ -19,5 +18,5 @@ def page(store: Store, folder: str, size: int, token: str) -> tuple[list[str], s
     if not re.fullmatch("([0-9]{16}-[0-9a-f]{32})?", token):
         raise SecondreadError("That is not a page token. Send the one from the page before.")
     size = page_size(size)
-    keys = [entry.key for entry in islice(store.list(folder, token and folder + token), size + 1)]
+    keys = [entry.key for entry in store.first(folder, size + 1, token and folder + token)]
     return keys[:size], keys[size - 1].removeprefix(folder) if len(keys) > size else ""

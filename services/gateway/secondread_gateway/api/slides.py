@@ -43,11 +43,12 @@ class Slides:
                     f"Only {status.received_bytes} bytes have arrived. Resume from there.",
                     Code.NOT_READY,
                 )
-            self._receive(sha256, first.offset, size, (r.data for r in chain([first], requests)))
-            if self._status(sha256).received_bytes >= size:
-                self._join(sha256, first.file_sizes)
+            chunks = (request.data for request in chain([first], requests))
+            if (last := self._receive(sha256, first.offset, size, chunks)) is not None:
+                self._join(sha256, first.file_sizes, last)
+            status = self._status(sha256)
         self._audit.note(call, [sha256])
-        return self._status(sha256)
+        return status
 
     def register(self, request: RegisterSlideRequest, call: Call) -> Upload:
         _check_sizes([1] * len(request.uris))
@@ -64,7 +65,7 @@ class Slides:
         return self._status(sha256)
 
     def _locate(self, uri: str) -> SlideFile:
-        match = re.fullmatch("s3://([^/]+)/(.{1,1024})", uri)
+        match = re.fullmatch(r"s3://([^/]+)/(?=.*\S)([^\x00-\x1f]{1,1024})", uri)
         if not match or match[1] not in self._buckets or {"", ".", ".."} & set(match[2].split("/")):
             raise SecondreadError(
                 "A slide is named as s3://BUCKET/KEY, in a bucket that SECONDREAD_ALLOWED_BUCKETS "
@@ -88,7 +89,10 @@ class Slides:
         size = sum(file.size for file in record.files)
         return Upload(sha256=sha256, received_bytes=size, complete=True)
 
-    def _receive(self, sha256: str, offset: int, size: int, chunks: Iterable[bytes]) -> None:
+    def _receive(
+        self, sha256: str, offset: int, size: int, chunks: Iterable[bytes]
+    ) -> bytes | None:
+        """Keep what arrives. If it reaches the end, the last piece is given and not kept."""
         piece = bytearray()
 
         def keep() -> int:
@@ -96,13 +100,16 @@ class Slides:
             return offset + len(piece)
 
         for chunk in chunks:
+            if len(piece) >= _PIECE_BYTES:
+                offset, piece = keep(), bytearray()
             piece += chunk
             if offset + len(piece) > size:
                 raise SecondreadError("More bytes were sent than `file_sizes` adds up to.")
-            if len(piece) >= _PIECE_BYTES:
-                offset, piece = keep(), bytearray()
+        if offset + len(piece) >= size:
+            return bytes(piece)
         if piece:
             keep()
+        return None
 
     def _pieces(self, sha256: str) -> Iterator[tuple[str, int, int]]:
         """Pieces that follow on from the start: each one's key, first byte and end."""
@@ -113,17 +120,19 @@ class Slides:
                 reached = start + entry.size
                 yield entry.key, start, reached
 
-    def _join(self, sha256: str, sizes: Sequence[int]) -> None:
+    def _join(self, sha256: str, sizes: Sequence[int], last: bytes) -> None:
         size, key = sum(sizes), slide_key(sha256, "source/upload")
         pieces, digest = iter(list(self._pieces(sha256))), hashlib.sha256()
-        held, held_from = b"", 0
+        held, held_from, last_from = b"", 0, size - len(last)
 
         def fetch(offset: int, most: int) -> bytes:
             """In order. The last bytes are given only if the hash is right."""
             nonlocal held, held_from
-            if offset >= held_from + len(held):
+            if offset >= last_from:
+                held, held_from = last, last_from
+            while offset >= held_from + len(held):
                 piece_key, held_from, _ = next(pieces, ("incoming/gone", 0, 0))
-                held = self._store.get(piece_key)
+                held = self._store.get(piece_key)[: last_from - held_from]
             data = held[offset - held_from : offset - held_from + most]
             digest.update(data)
             if offset + len(data) == size and digest.hexdigest() != sha256:
@@ -132,14 +141,14 @@ class Slides:
             return data
 
         try:
-            if not self._status(sha256).complete:
-                self._store.put_stream(key, ranged_file(fetch, size), size)
-                offsets = accumulate(sizes, initial=0)
-                files = [SlideFile(key=key, offset=next(offsets), size=n) for n in sizes]
-                sources.record_files(self._store, sha256, files)
+            self._store.put_stream(key, ranged_file(fetch, size), size)
         except SecondreadError as error:
-            if error.code != Code.NOT_FOUND:  # Another upload of this slide has taken the pieces.
+            if error.code != Code.NOT_FOUND:
                 raise
+            return  # Another upload of this slide has taken the pieces.
+        offsets = accumulate(sizes, initial=0)
+        files = [SlideFile(key=key, offset=next(offsets), size=n) for n in sizes]
+        sources.record_files(self._store, sha256, files)
         self._store.delete_all(f"incoming/{sha256}/")
 
 

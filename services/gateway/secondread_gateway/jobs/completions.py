@@ -4,11 +4,13 @@ An entry is created only if its number is free. Two gateways may both enter one 
 that counts is the one whose number the job's record holds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from secondread.store import Store
 from secondread.store.records import job_key, update
 from secondread.v1.records_pb2 import JobRecord
+
+_FOLDER = "completions/"
 
 
 class Completions:
@@ -23,12 +25,17 @@ class Completions:
         self._taken = max(self._taken, number)
         return self._number(job_id, number)
 
-    def since(self, number: int) -> Iterator[tuple[int, JobRecord | None]]:
-        """Each later number with its job, or with None for a duplicate or a deleted job."""
-        while found := self._store.read(_key(number + 1)):
-            number += 1
-            record = self._number(found[0].decode(), number)
-            yield number, record if record.completion == number else None
+    def since(self, cursor: int, count: int) -> Sequence[JobRecord | None]:
+        """The jobs with the next numbers, up to `count`. None is a duplicate or a deleted job."""
+
+        def job_at(number: int) -> JobRecord | None:
+            record = self._number(self._store.get(_key(number)).decode(), number)
+            return record if record.completion == number else None
+
+        # No number is taken before those below it, so one that a listing passed over is there.
+        keys = [entry.key for entry in self._store.first(_FOLDER, count, _key(cursor))]
+        last = min(int(keys[-1].removeprefix(_FOLDER)), cursor + count) if keys else cursor
+        return self._store.each(job_at, range(cursor + 1, last + 1))
 
     def _number(self, job_id: str, number: int) -> JobRecord:
         def change(record: JobRecord) -> bool:
@@ -51,4 +58,4 @@ class Completions:
 
 
 def _key(number: int) -> str:
-    return f"completions/{number:016d}"
+    return f"{_FOLDER}{number:016d}"

@@ -4,6 +4,7 @@ A note of the deletion is stored first and kept a while, so that any gateway can
 was cut short, and sweep again after a worker that died between a late write and its check.
 """
 
+import math
 import time
 
 from secondread.serving.workspace import SHARED_CACHE
@@ -17,8 +18,8 @@ _NOTES = "deletions/"
 _SWEEP_FOR_S = 3600
 
 
-def delete_job(store: Store, job_id: str) -> tuple[bool, int]:
-    """Whether there was a job to delete, and how many slides went with it."""
+def delete_job(store: Store, job_id: str) -> list[str]:
+    """Gives the slides that it used, whether or not they went with it."""
     record = load(store, job_key(job_id), JobRecord) or JobRecord()
     note = JobRecord(
         job=Job(id=job_id, kind=record.job.kind, create_time=record.job.create_time),
@@ -26,36 +27,57 @@ def delete_job(store: Store, job_id: str) -> tuple[bool, int]:
         case_key=record.case_key,
     )
     note.job.finish_time.GetCurrentTime()
-    existed = record.HasField("job") and not record.deleted
-    if not store.create(_NOTES + job_id, note.SerializeToString()):
+    if record.deleted or not store.create(_NOTES + job_id, note.SerializeToString()):
         note = load(store, _NOTES + job_id, JobRecord) or note
-    slides = _sweep(store, note)
-    if existed and indexes.lane_of(note.job) != "analysis":
-        store.delete_all(SHARED_CACHE)  # What was fitted on its slides lies there.
-    return existed, slides
+    # The first sweep spares no slide for its time, which another gateway's clock may have given.
+    sweep(store, note, _deleted_at(note) if record.deleted else math.inf)
+    return list(note.slides)
 
 
 def finish_deletions(store: Store) -> None:
     for entry in store.list(_NOTES):
         if note := load(store, entry.key, JobRecord):
-            _sweep(store, note)
+            sweep(store, note, _deleted_at(note))
         if time.time() - entry.modified > _SWEEP_FOR_S:
             store.delete(entry.key)
 
 
-def remove_slide(store: Store, sha256: str, unused_since: float, spare_if_used: bool) -> bool:
+def sweep(store: Store, note: JobRecord, unused_since: float) -> None:
+    """The case's key goes last, so that deleting the case again finds what was left undone."""
+    job = note.job
+
+    def entomb(record: JobRecord) -> bool:
+        if record.deleted:
+            return False
+        record.CopyFrom(JobRecord(job=Job(id=job.id), deleted=True))
+        return True
+
+    def leave_slide(sha256: str) -> None:
+        store.delete(indexes.users_of(sha256) + job.id)
+        remove_slide(store, sha256, unused_since, spare_if_used=True)
+
+    update(store, job_key(job.id), JobRecord, entomb)
+    for key in (indexes.queue_key(job), indexes.BY_TIME + indexes.newest_first(job)):
+        store.delete(key)
+    store.delete(job_key(job.id, "spec"))
+    store.delete_all(job_key(job.id, "artefacts/"))
+    store.each(leave_slide, note.slides)
+    if indexes.lane_of(job) != "analysis":  # What was fitted on its slides is in the shared cache.
+        for entry in store.list(SHARED_CACHE):
+            if entry.modified <= unused_since + 1:
+                store.delete(entry.key)
+    store.delete(indexes.by_case(note.case_key) + indexes.newest_first(job))
+
+
+def remove_slide(store: Store, sha256: str, unused_since: float, spare_if_used: bool) -> None:
     """Remove a slide and its caches, unless it has been sent or claimed since the given time."""
-    removed = False
 
     def mark(record: SlideRecord) -> bool:
-        nonlocal removed
-        removed = False
         if record.files and (
             record.use_time.ToMicroseconds() / 1e6 > unused_since
-            or (spare_if_used and any(store.list(indexes.users_of(sha256))))
+            or (spare_if_used and any(store.first(indexes.users_of(sha256), 1)))
         ):
             return False
-        removed = bool(record.files)
         record.CopyFrom(SlideRecord(removing=True))
         return True
 
@@ -66,21 +88,11 @@ def remove_slide(store: Store, sha256: str, unused_since: float, spare_if_used: 
     if update(store, slide_key(sha256), SlideRecord, mark).removing:
         for folder in ("source/", "cache/"):
             store.delete_all(slide_key(sha256, folder))
-        store.delete_all(f"incoming/{sha256}/")
+        for piece in store.list(f"incoming/{sha256}/"):
+            if piece.modified <= unused_since:
+                store.delete(piece.key)
         update(store, slide_key(sha256), SlideRecord, unmark)
-    return removed
 
 
-def _sweep(store: Store, note: JobRecord) -> int:
-    def entomb(record: JobRecord) -> bool:
-        was_deleted = record.deleted
-        record.CopyFrom(JobRecord(job=Job(id=note.job.id), deleted=True))
-        return not was_deleted
-
-    update(store, job_key(note.job.id), JobRecord, entomb)
-    store.delete(job_key(note.job.id, "spec"))
-    store.delete_all(job_key(note.job.id, "artefacts/"))
-    for key in indexes.all_keys(note):
-        store.delete(key)
-    deleted_at = note.job.finish_time.ToMicroseconds() / 1e6
-    return sum(remove_slide(store, sha256, deleted_at, True) for sha256 in note.slides)
+def _deleted_at(note: JobRecord) -> float:
+    return note.job.finish_time.ToMicroseconds() / 1e6

@@ -10,7 +10,6 @@ from secondread.serving.service import LANES
 from secondread.store import Store
 from secondread.store.records import slide_key
 from secondread.v1.jobs_pb2 import Job
-from secondread.v1.records_pb2 import JobRecord
 
 BY_TIME, QUEUE = "index/time/", "queue/"
 _SECRET = "index/key"
@@ -71,17 +70,6 @@ def users_of(sha256: str) -> str:
 
 def queue_key(job: Job) -> str:
     return f"{QUEUE}{lane_of(job)}/{job.create_time.ToMicroseconds():016d}-{job.id}"
-
-
-def all_keys(record: JobRecord) -> list[str]:
-    """Every marker that a job may have."""
-    job = record.job
-    return [
-        queue_key(job),
-        BY_TIME + newest_first(job),
-        by_case(record.case_key) + newest_first(job),
-        *(users_of(sha256) + job.id for sha256 in record.slides),
-    ]
 
 
 def waiting(store: Store) -> Iterator[Waiting]:

@@ -5,17 +5,17 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from secondread.errors import Code, SecondreadError
 from secondread.messages import from_error
 from secondread.store import Store
-from secondread.store.guarded import GuardedStore
 from secondread.store.records import job_key, load, slide_key, update
 from secondread.v1 import jobs_pb2
 from secondread.v1.jobs_pb2 import Job, JobSpec
 from secondread.v1.records_pb2 import JobRecord, SlideRecord
 from secondread_gateway import metrics
-from secondread_gateway.jobs import indexes
+from secondread_gateway.jobs import deletion, indexes
 from secondread_gateway.jobs.completions import Completions
 from secondread_gateway.models.registry import Registry
 
@@ -26,6 +26,10 @@ TRAINED_MODEL = "model"
 
 def artefact_key(job_id: str, epoch: int, name: str = "") -> str:
     return job_key(job_id, f"artefacts/{epoch}/{name}")
+
+
+def no_such_job() -> SecondreadError:
+    return SecondreadError("There is no such job, or it has been deleted.", Code.NOT_FOUND)
 
 
 def visible(record: JobRecord) -> Job:
@@ -49,12 +53,13 @@ class Ledger:
         self.completions = Completions(store)
 
     def find(self, job_id: str) -> JobRecord | None:
-        return load(self.store, job_key(job_id), JobRecord)
+        valid = re.fullmatch("[0-9a-f]{32}", job_id)
+        return load(self.store, job_key(job_id), JobRecord) if valid else None
 
     def get(self, job_id: str) -> JobRecord:
-        record = self.find(job_id) if re.fullmatch("[0-9a-f]{32}", job_id) else None
+        record = self.find(job_id)
         if record is None or record.deleted:
-            raise SecondreadError("There is no such job, or it has been deleted.", Code.NOT_FOUND)
+            raise no_such_job()
         return record
 
     def spec(self, job_id: str) -> JobSpec | None:
@@ -88,12 +93,13 @@ class Ledger:
                 f"This request id belongs to {used}. Use a new one.", Code.CONFLICT
             )
         if record.job.state == jobs_pb2.QUEUED:
-            for sha256 in record.slides:
-                self.store.put(indexes.users_of(sha256) + job_id, b"")
-                update(self.store, slide_key(sha256), SlideRecord, _claim_slide)
+            self.store.each(partial(self._use_slide, job_id), record.slides)
             self.store.put(indexes.BY_TIME + indexes.newest_first(record.job), b"")
-            GuardedStore(self.store).put(job_key(job_id, "spec"), data)
+            self.store.put(job_key(job_id, "spec"), data)
             self.store.put(indexes.queue_key(record.job), b"")
+            if (self.find(job_id) or record).deleted:
+                deletion.sweep(self.store, record, time.time())
+                raise no_such_job()
         return record
 
     def claim(self, job_id: str) -> tuple[JobRecord, bool]:
@@ -116,7 +122,7 @@ class Ledger:
                 self._extend(record)
             return True
 
-        return update(self.store, job_key(job_id), JobRecord, change), taken
+        return self._update(job_id, change), taken
 
     def renew(self, job_id: str, epoch: int, progress: jobs_pb2.Progress) -> bool:
         def change(record: JobRecord) -> None:
@@ -141,7 +147,7 @@ class Ledger:
             record.epoch += 1  # So that what the holder wrote is not this job's.
             return True
 
-        return self.settle(update(self.store, job_key(job_id), JobRecord, change))
+        return self.settle(self._update(job_id, change))
 
     def settle(self, record: JobRecord) -> JobRecord:
         """What follows a final state. Any gateway that finds it undone may do it."""
@@ -168,10 +174,33 @@ class Ledger:
                 edit(record)
             return held
 
-        record = update(self.store, job_key(job_id), JobRecord, change)
-        if held and record.job.state in FINAL:
-            metrics.count_finished(record.job)
+        self._update(job_id, change)
         return held
+
+    def _update(self, job_id: str, change: Callable[[JobRecord], bool]) -> JobRecord:
+        """For changes to an unfinished job. Only the gateway that finishes it counts it."""
+        changed = False
+
+        def noted(record: JobRecord) -> bool:
+            nonlocal changed
+            return (changed := change(record))
+
+        record = update(self.store, job_key(job_id), JobRecord, noted)
+        if changed and record.job.state in FINAL:
+            metrics.count_finished(record.job)
+        return record
+
+    def _use_slide(self, job_id: str, sha256: str) -> None:
+        """A change to the slide's record makes a deletion under way look at its users again.
+
+        Any change will do, so a swap that loses to another is not tried again.
+        """
+        self.store.put(indexes.users_of(sha256) + job_id, b"")
+        data, token = self.store.read(slide_key(sha256)) or (b"", "")
+        slide = SlideRecord.FromString(data)
+        if slide.files:
+            slide.use_time.GetCurrentTime()
+            self.store.swap(slide_key(sha256), slide.SerializeToString(), token)
 
     def _extend(self, record: JobRecord) -> None:
         record.lease_expiry.FromMilliseconds(round((time.time() + self.lease_s) * 1000))
@@ -186,9 +215,3 @@ def _finish(job: Job, outcome: Job) -> None:
     job.MergeFrom(outcome)
     job.ClearField("progress")
     job.finish_time.GetCurrentTime()
-
-
-def _claim_slide(record: SlideRecord) -> bool:
-    """A change to the record makes a deletion that is under way look at the users again."""
-    record.use_time.GetCurrentTime()
-    return bool(record.files)

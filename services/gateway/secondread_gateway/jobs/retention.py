@@ -14,20 +14,25 @@ from secondread.v1.records_pb2 import JobRecord
 from secondread_gateway import metrics
 from secondread_gateway.jobs import deletion, indexes
 
-_EVERY_S = 900
+_SWEEP_EVERY_S = 300
+_WALK_EVERY_S = 900
+_REST_PER_WALK = 20  # A large store is walked less often, so that walking costs little.
 _DAY_S = 86_400
 
 
 def keep_up(store: Store, policy: Policy, stopping: threading.Event) -> None:
+    next_walk = 0.0
     while not stopping.is_set():
         try:
             deletion.finish_deletions(store)
-            sizes = expire(store, policy, time.time())
-            for kind in KINDS:
-                metrics.STORED_BYTES.labels(kind).set(sizes[kind])
+            if (started := time.time()) >= next_walk:
+                sizes = expire(store, policy, started)
+                for kind in KINDS:
+                    metrics.STORED_BYTES.labels(kind).set(sizes[kind])
+                next_walk = started + max(_WALK_EVERY_S, _REST_PER_WALK * (time.time() - started))
         except Exception as error:
             log("upkeep failed", logging.WARNING, code=as_error(error).code.value)
-        stopping.wait(_EVERY_S)
+        stopping.wait(_SWEEP_EVERY_S)
 
 
 def expire(store: Store, policy: Policy, now: float) -> Counter[str]:

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,8 +15,8 @@ from secondread.v1.records_pb2 import JobRecord
 from secondread_gateway import metrics
 from secondread_gateway.jobs import indexes
 from secondread_gateway.jobs.ledger import Ledger, artefact_key, lease_left_s
-from secondread_gateway.pipeline.calls import Workers
-from secondread_gateway.pipeline.run import PASSING, Run
+from secondread_gateway.pipeline.calls import PASSING
+from secondread_gateway.pipeline.run import Run
 
 _SCAN_S = 1.0
 _BEAT_S = 0.25
@@ -32,13 +31,14 @@ class Scheduler:
         policy = site.policy
         self._slots = dict(zip(LANES, (policy.analysis_slots, policy.research_slots), strict=True))
         self._pools = {lane: ThreadPoolExecutor(policy.parallel_calls, lane) for lane in LANES}
-        self._workers = Workers(site.channels)
         self._running: dict[str, tuple[Run, threading.Thread]] = {}
         self._submitted: set[str] = set()
         self._leased_until: dict[str, float] = {}
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._scanner = threading.Thread(target=self._keep_scanning, daemon=True)
-        self.depth: Counter[str] = Counter()
+        self._listed: dict[str, str] = {}
+        self._added: dict[str, str] = {}
+        """The lane of each unfinished job: from the latest scan, and sent here since it began."""
         self._ended = threading.Condition()
         self.endings = 0
         self.lost: dict[str, SecondreadError] = {}
@@ -63,8 +63,17 @@ class Scheduler:
     def submitted(self, job: Job) -> None:
         if self._site.policy.embedded:
             self._submitted.add(job.id)
-        self.depth[indexes.lane_of(job)] += 1
-        self._wake.set()
+        lane = self._added[job.id] = indexes.lane_of(job)
+        if self._has_room(lane):
+            self._wake.set()
+
+    def depth(self, lane: str) -> int:
+        """Jobs queued or running. Those sent to other gateways count from the next scan."""
+        return list((self._added.copy() | self._listed).values()).count(lane)
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
 
     def wait_for_an_ending(self, seen: int, timeout_s: float) -> int:
         """Wait until a job ends here, unless one has since `endings` was `seen`."""
@@ -78,21 +87,38 @@ class Scheduler:
 
     def scan(self) -> None:
         """One listing of the queue, and a read of each job that might be free to take."""
+        added = list(self._added)
         queue = list(indexes.waiting(self._ledger.store))
         if self._site.policy.embedded:
             queue = [marker for marker in queue if marker.job_id in self._submitted]
         now = time.time()
-        self.depth = Counter(marker.lane for marker in queue)
+        self._listed = {marker.job_id: marker.lane for marker in queue}
+        for job_id in added:
+            del self._added[job_id]
         for lane in LANES:
             oldest = min((marker.created for marker in queue if marker.lane == lane), default=now)
-            metrics.QUEUE_DEPTH.labels(lane).set(self.depth[lane])
+            metrics.QUEUE_DEPTH.labels(lane).set(self.depth(lane))
             metrics.OLDEST_JOB_AGE.labels(lane).set(now - oldest)
         self._leased_until = {job: end for job, end in self._leased_until.items() if end > now}
         for marker in queue:
-            busy = sum(run.lane == marker.lane for run, _ in list(self._running.values()))
             taken = marker.job_id in self._running or marker.job_id in self._leased_until
-            if busy < self._slots[marker.lane] and not taken and not self._stopping.is_set():
-                self._try_to_take(marker)
+            if not taken and self._has_room(marker.lane) and not self._stopping.is_set():
+                try:
+                    self._try_to_take(marker)
+                except Exception as raised:  # One damaged record must not stop the queue.
+                    error = as_error(raised, job=marker.job_id)
+                    if error.code in PASSING:
+                        raise
+                    log("job not taken", logging.ERROR, job=marker.job_id, code=error.code.value)
+                    self._lose(marker.job_id, error)
+                    self._leased_until[marker.job_id] = now + self._ledger.lease_s
+
+    def _has_room(self, lane: str) -> bool:
+        return sum(run.lane == lane for run, _ in list(self._running.values())) < self._slots[lane]
+
+    def _lose(self, job_id: str, error: SecondreadError) -> None:
+        if self._site.policy.embedded:
+            self.lost[job_id] = error
 
     def _keep_scanning(self) -> None:
         while not self._stopping.is_set():
@@ -107,7 +133,7 @@ class Scheduler:
         record, taken = self._ledger.claim(marker.job_id)
         if taken:
             lane = marker.lane
-            run = Run(record, lane, self._site, self._workers, self._pools[lane])
+            run = Run(record, lane, self._site, self._pools[lane])
             thread = threading.Thread(target=self._hold, args=(run, record), daemon=True)
             self._running[run.id] = run, thread
             thread.start()
@@ -126,8 +152,7 @@ class Scheduler:
         except Exception as raised:  # The lease runs out, and the job is taken again.
             error = as_error(raised, job=run.id)
             log("job interrupted", logging.WARNING, job=run.id, code=error.code.value)
-            if self._site.policy.embedded:
-                self.lost[run.id] = error
+            self._lose(run.id, error)
         finally:
             over.set()
             del self._running[run.id]

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import lru_cache
 
 from secondread.errors import Code, SecondreadError
 from secondread.store import Store
@@ -16,6 +17,8 @@ _RECORDS, _DEFAULT = "models/records/", "models/default"
 class Registry:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.file = lru_cache(2)(self._file)
+        """A model's file, which callers share and must not change."""
 
     def add(self, data: bytes, training_job: str = "") -> Model:
         """Adding a model again changes nothing, and does not bring a retired one back."""
@@ -55,13 +58,17 @@ class Registry:
             raise SecondreadError("That model has been retired. Use another.", Code.NOT_READY)
         return model
 
-    def all(self) -> Iterator[Model]:
-        return (self.get(entry.key.removeprefix(_RECORDS)) for entry in self._store.list(_RECORDS))
+    def all(self) -> Sequence[Model]:
+        default, keys = self._default(), [entry.key for entry in self._store.list(_RECORDS)]
+        models = [Model.FromString(data) for data in self._store.each(self._store.get, keys)]
+        for model in models:
+            model.is_default = model.sha256 == default
+        return models
 
     def file_key(self, sha256: str) -> str:
         return f"models/files/{sha256}"
 
-    def file(self, sha256: str) -> ModelFile:
+    def _file(self, sha256: str) -> ModelFile:
         return ModelFile.decode(self._store.get(self.file_key(sha256)))
 
     def training_job(self, sha256: str) -> str | None:
@@ -75,8 +82,9 @@ class Registry:
 
         found = self.get(sha256)
         update(self._store, _RECORDS + found.sha256, Model, change)
-        if found.is_default:
-            self._store.put(_DEFAULT, b"")
+        default, token = self._store.read(_DEFAULT) or (b"", "")
+        if default.decode() == found.sha256:
+            self._store.swap(_DEFAULT, b"", token)  # If another has been chosen since, it stays.
         return self.get(found.sha256)
 
     def make_default(self, sha256: str) -> Model:

@@ -1,16 +1,12 @@
 """One attempt at one job: its workers, its share of the threads, its progress and its artefacts."""
 
 import io
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
-import grpc
-
-from secondread.errors import Code, SecondreadError
 from secondread.serving.service import Site
 from secondread.v1.classifier_pb2_grpc import ClassifierServiceStub
 from secondread.v1.featurizer_pb2_grpc import FeaturizerServiceStub
@@ -19,50 +15,30 @@ from secondread.v1.records_pb2 import JobRecord
 from secondread.v1.segmenter_pb2_grpc import SegmenterServiceStub
 from secondread.v1.texton_pb2_grpc import TextonServiceStub
 from secondread_gateway.jobs.ledger import artefact_key
-from secondread_gateway.pipeline.calls import Workers
+from secondread_gateway.pipeline.calls import PASSING, Calls
+
+__all__ = ["PASSING", "Run"]
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
-PASSING = (Code.UNAVAILABLE, Code.BUSY)
-"""Failures that say nothing of the input: the job is taken again later."""
-
 
 class Run:
-    def __init__(
-        self, record: JobRecord, lane: str, site: Site, workers: Workers, pool: ThreadPoolExecutor
-    ) -> None:
+    def __init__(self, record: JobRecord, lane: str, site: Site, pool: ThreadPoolExecutor) -> None:
         self.id, self.model, self.epoch = record.job.id, record.job.model, record.epoch
         self.accession, self.lane = record.job.accession, lane
         self.workspace, self.width = site.workspace, site.policy.parallel_calls
-        self.segmenter = SegmenterServiceStub(workers.channel("segmenter", self))
-        self.featurizer = FeaturizerServiceStub(workers.channel("featurizer", self))
-        self.texton = TextonServiceStub(workers.channel("texton", self))
-        self.classifier = ClassifierServiceStub(workers.channel("classifier", self))
+        calls = Calls(site.channels, self.id, lane)
+        self.stop, self.stopped = calls.stop, calls.stopped
+        self.segmenter = SegmenterServiceStub(calls.channel("segmenter"))
+        self.featurizer = FeaturizerServiceStub(calls.channel("featurizer"))
+        self.texton = TextonServiceStub(calls.channel("texton"))
+        self.classifier = ClassifierServiceStub(calls.channel("classifier"))
         self.progress = Progress()
         self.phase = ""
         """Goes before each step's name, as in "fold 2 of 5: "."""
         self.notes: list[str] = []
-        self.stopped = threading.Event()
         self._pool = pool
-        self._calls: set[grpc.Future[Any]] = set()
-
-    def stop(self) -> None:
-        self.stopped.set()
-        for call in list(self._calls):
-            call.cancel()
-
-    def wait_for(self, call: "grpc.Future[Done]") -> Done:
-        """A call's response. Stopping the run cancels the call."""
-        self._calls.add(call)
-        try:
-            if self.stopped.is_set():
-                call.cancel()
-            return call.result()
-        except grpc.FutureCancelledError:
-            raise SecondreadError("The job was stopped.", Code.CANCELLED) from None
-        finally:
-            self._calls.discard(call)
 
     def map(self, step: str, work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]:
         """`work` on each item, side by side, with the results in order. `work` must not call this.
