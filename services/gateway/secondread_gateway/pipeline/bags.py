@@ -47,6 +47,11 @@ class Bag:
         return batches
 
     @property
+    def lost(self) -> bool:
+        """A core that is missing, or left out as an artefact."""
+        return self.place is not None and not self.place.region_id
+
+    @property
     def scorable(self) -> bool:
         return any(not state.unscored for batch in self.batches for state in batch.states)
 
@@ -86,7 +91,7 @@ class Bag:
 
     def verdict(self, answer: BagVerdict, classes: int, advisory: bool) -> verdicts.Verdict:
         """The classifier's answer, held to the rules on what was not measured."""
-        if self.place and not self.place.region_id:
+        if self.place and self.lost:
             return verdicts.of_lost_core(self.place.core.status)
         rows = list(self.rows(answer))
         unreadable = bool(self._unreadable_um2(rows))

@@ -38,7 +38,7 @@ def write_scores(
     outcomes = _outcomes(held_out, classes, evaluation.by)
     request = ScoreRequest(classes=classes, outcomes=outcomes, seed=evaluation.recipe.seed)
     scored = MessageToDict(run.step("metrics", lambda: run.classifier.Score(request)).metrics)
-    metrics = {one.method: _tidy(scored[one.method]) for one in _firsts(held_out)}
+    metrics = {name: _tidy(scored[name]) for name in dict.fromkeys(h.method for h in held_out)}
     run.write("metrics.json", json.dumps(metrics, indent=1, ensure_ascii=False).encode())
     header = ["method", "repeat", "slide", "patient", "truth", "status", "label"]
     with run.writing_text("predictions.csv") as file:
@@ -50,12 +50,11 @@ def write_scores(
     write_evaluation_report(run, evaluation, classes, metrics, curves)
 
 
-def _firsts(held_out: Sequence[HeldOut]) -> list[HeldOut]:
-    return list({one.method: one for one in held_out}.values())
-
-
 def _outcomes(held_out: Sequence[HeldOut], classes: Sequence[str], by: str) -> Iterator[Outcome]:
-    """Each slide or core, and then each patient, who takes the class of the worst."""
+    """Each slide or core, and then each patient, who takes the class of the worst.
+
+    A lost core is no method's doing. It only keeps its patient from being decided as mild.
+    """
     numbers = {spelling(name): number for number, name in enumerate(classes)}
     case_numbers: dict[int, int] = {}
     patients = defaultdict(list)
@@ -74,7 +73,7 @@ def _outcomes(held_out: Sequence[HeldOut], classes: Sequence[str], by: str) -> I
             status=verdict.status,
             label=verdict.label,
             probabilities=verdict.probabilities,
-            subgroup=" + ".join(sorted({column(one.case, classes, by) for one in group})),
+            subgroup=" + ".join(sorted({_column(one.case, classes, by) for one in group})),
             readers={
                 reader: max(class_number(numbers, image.readers[reader]) for image in images)
                 for reader in readers
@@ -83,13 +82,15 @@ def _outcomes(held_out: Sequence[HeldOut], classes: Sequence[str], by: str) -> I
 
     for one in held_out:
         number = case_numbers.setdefault(id(one.case), len(case_numbers))
-        yield outcome("core" if one.case.bag.place else "slide", number, [one])
+        if not one.case.bag.lost:
+            yield outcome("core" if one.case.bag.place else "slide", number, [one])
         patients[one.method, one.repeat, one.case.patient].append(one)
     for (_, _, patient), group in patients.items():
-        yield outcome("patient", patient, group)
+        if not all(one.case.bag.lost for one in group):
+            yield outcome("patient", patient, group)
 
 
-def column(case: Case, classes: Sequence[str], name: str) -> str:
+def _column(case: Case, classes: Sequence[str], name: str) -> str:
     own = {"patient": case.patient_id, "label": classes[case.label], "slide": case.name}
     return case.image.columns.get(name, own.get(name, ""))
 

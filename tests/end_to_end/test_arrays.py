@@ -1,0 +1,71 @@
+import csv
+
+import pytest
+
+from secondread import synthetic
+from secondread.synthetic.cohorts import write_table
+from secondread.v1 import result_pb2 as pb
+
+
+@pytest.fixture(scope="module")
+def array(home):
+    return synthetic.write_array(
+        home / "array.tiff",
+        rows=4,
+        columns=5,
+        mpp=0.5,
+        core_um=220,
+        rotation_deg=4,
+        cores_per_patient=2,
+        artefacts={(1, 1): "fold"},
+    )
+
+
+def test_each_core_and_patient_gets_its_own_verdict(session, model, array, tmp_path):
+    (outcome,) = session.analyze(
+        array.path, tmp_path, model=model, map=array.map_path, origin="top-left"
+    )
+    truth = {(core.row, core.column): core for core in array.cores}
+    folded, *others = outcome.result.cores
+
+    assert (folded.status, folded.reasons[0].code) == (pb.CANNOT_ASSESS, pb.ARTEFACT)
+    assert len(others) == len(truth) - 1
+    for core in others:
+        assert core.patient == truth[core.row, core.column].patient_name
+        assert core.label == truth[core.row, core.column].label
+    patient = next(one for one in outcome.result.patients if one.patient == folded.patient)
+    assert (patient.status, patient.label) != (pb.DECIDED, "benign")
+    with (tmp_path / "summary.csv").open() as file:
+        assert len(list(csv.DictReader(file))) == len(truth)
+    assert (tmp_path / "array" / "array.png").exists()
+
+
+def test_arrays_are_trained_and_measured_by_core_and_patient(session, array, tmp_path):
+    row = {"path": array.path, "map": array.map_path, "origin": "top-left"}
+    cohort = write_table(tmp_path / "arrays.csv", [row])
+    trained = session.train(cohort, tmp_path / "m", method="linear-svm")
+    metrics, _ = session.evaluate(cohort, tmp_path / "o", methods="linear-svm", folds=2)
+    patients = len({core.patient for core in array.cores})
+
+    assert sum(trained.manifest.patients.values()) == patients
+    assert metrics["linear-svm"]["core"]["n"] == len(array.cores) - 1
+    assert metrics["linear-svm"]["patient"]["n"] == patients
+
+
+def test_an_ambiguous_array_stops_with_an_overview_until_it_is_settled(session, tmp_path):
+    full = synthetic.write_array(tmp_path / "full.tiff", rows=4, columns=6, empty=())
+    (refused,) = session.dearray(full.path, tmp_path / "o", map=full.map_path)
+
+    assert "--origin" in refused.error.message
+    assert {path.name for path in refused.output.iterdir()} == {"overview.png", "cores.geojson"}
+    (settled,) = session.dearray(
+        full.path,
+        tmp_path / "again",
+        map=full.map_path,
+        origin="bottom-right",
+        regions=refused.output / "cores.geojson",
+    )
+    with (settled.output / "cores.csv").open() as file:
+        first = next(csv.DictReader(file))
+    assert (first["row"], first["column"], first["status"]) == ("1", "1", "ok")
+    assert float(first["x"]) == pytest.approx(full.cores[-1].x_px, abs=5)
