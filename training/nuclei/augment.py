@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-CROP_PX = 128
+CROP_PX = 96
 """The side of a training crop, at the network's 0.5 µm per pixel."""
 
 _STAINS = torch.tensor([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.05, 0.45, 0.89]])
@@ -68,9 +68,9 @@ def _warp(examples: Tensor) -> Tensor:
     x = steps * span * stretch * (2 * _chance(examples, 0.5) - 1)
     y = steps[:, None] * span / stretch
     grid = torch.cat([x * turn.cos() - y * turn.sin(), x * turn.sin() + y * turn.cos()], 1)
-    grid = grid + _uniform(examples, -0.6, 0.6, 2) + 0.012 * _smooth_noise(grid, 2, 8)
+    grid = grid + _uniform(examples, -0.75, 0.75, 2) + 0.012 * _smooth_noise(grid, 2, 8)
     warped = functional.grid_sample(
-        examples.float(), grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False
+        examples.float(), grid.permute(0, 2, 3, 1), "nearest", "reflection", align_corners=False
     )
     return functional.avg_pool2d(warped, 2)
 

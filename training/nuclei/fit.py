@@ -1,4 +1,4 @@
-"""The training loop, and labelling fields with a trained teacher."""
+"""The training loop."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.nuclei.augment import augment, restain
+from training.nuclei.augment import augment
 
 
 @dataclass(frozen=True)
@@ -19,48 +19,44 @@ class Source:
 
 
 def fit(network: nn.Module, sources: list[Source], steps: int, batch: int, rate: float) -> None:
-    """Train in place, on the device that holds the examples."""
-    examples = torch.cat([source.examples for source in sources])
-    device = examples.device
+    """Train in place, on the device that holds the network."""
+    device = next(network.parameters()).device
+    examples = torch.cat([source.examples for source in sources]).to(device)
     # Fields with more nuclei are drawn more often.
     cover = [source.examples[:, 3, ::8, ::8].float().mean((1, 2)) + 20 for source in sources]
     odds = torch.cat([s.share * c / c.sum() for s, c in zip(sources, cover, strict=True)])
     strengths = torch.cat([torch.full((len(s.examples), 1, 1, 1), s.strength) for s in sources])
-    strengths = strengths.to(device)
+    odds, strengths = odds.to(device), strengths.to(device)
 
-    network.to(device, memory_format=torch.channels_last).train()
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.05)
+    network.to(memory_format=torch.channels_last).train()
+    # Muon needs far fewer steps than Adam, but takes only matrices: it gets views of the kernels.
+    kernels = [p for name, p in network.named_parameters() if p.ndim == 4 and "head" not in name]
+    matrices = [_as_matrix(kernel.detach()) for kernel in kernels]
+    others = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
+    optimisers = (
+        torch.optim.Muon(matrices, weight_decay=0.05, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, weight_decay=0, fused=True),
+    )
     for step in range(1, steps + 1):
         chosen = torch.multinomial(odds, batch, replacement=True)
-        rgb, maps = augment(examples[chosen], strengths[chosen])
-        with torch.autocast(device.type, torch.bfloat16, enabled=examples.is_cuda):
+        rgb, maps = augment(examples.index_select(0, chosen), strengths[chosen])
+        with torch.autocast(device.type, torch.bfloat16):
             logits = network(rgb.contiguous(memory_format=torch.channels_last))
         loss = _loss(logits.float(), maps)
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()
-        optimiser.step()
-        schedule.step()
+        for matrix, kernel in zip(matrices, kernels, strict=True):
+            matrix.grad = _as_matrix(kernel.grad)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate * min(step / 30, 1, 1.4 * (1 - step / steps))
+            optimiser.step()
         if step % max(steps // 5, 1) == 0:
             print(f"step {step} of {steps}: loss {loss.item():.4f}", flush=True)
     network.eval()
 
 
-@torch.no_grad()
-def model_labelled(teacher: nn.Module, squares: Tensor) -> Tensor:
-    """Examples from unlabelled (n, 3, 512, 512) squares: the mean of eight views of each."""
-    examples = []
-    for part in squares.split(32):
-        rgb = functional.avg_pool2d(part.float(), 2) / 255
-        mild, nowhere = torch.full_like(rgb[:, :1, :1, :1], 0.25), torch.zeros_like(rgb[:, :1])
-        views = []
-        for turns in range(4):
-            for flip in ([], [3]):
-                view = 255 * restain(rgb, nowhere, mild).flip(flip).rot90(turns, (2, 3))
-                views.append(teacher(view).sigmoid().rot90(-turns, (2, 3)).flip(flip))
-        maps = functional.interpolate(torch.stack(views).mean(0), scale_factor=2, mode="bicubic")
-        examples.append(torch.cat([part, (255 * maps).round().clamp(0, 255).byte()], 1))
-    return torch.cat(examples)
+def _as_matrix(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
 def _loss(logits: Tensor, maps: Tensor) -> Tensor:

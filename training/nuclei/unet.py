@@ -1,5 +1,7 @@
-"""U-Nets (Ronneberger et al., 2015) with residual blocks: a large teacher and a small student."""
+"""A small U-Net (Ronneberger et al., 2015) with residual blocks."""
 
+import hashlib
+import io
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,17 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from secondread_segmenter.nuclei.network import weights_path
+
 
 class UNet(nn.Module):
     """Colours from 0 to 255, (n, 3, h, w), to the logits of two maps, (n, 2, h, w).
 
-    Level i has `widths[i]` channels and `depths[i]` convolutions on the way down. With a `stride`
-    of 2 the first level is at half size, and each of its cells predicts four pixels.
+    The first level is at half size, and each of its cells predicts four pixels. That keeps it to
+    about 11,000 multiplications a pixel. Widths are multiples of 16, to fill vector registers.
     """
 
-    def __init__(self, widths: list[int], depths: list[int], stride: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        entries = [_convolution(3, widths[0], 3 * stride, stride)]
+        widths, depths = (32, 48, 64), (1, 1, 2)
+        entries = [_convolution(3, widths[0], 6, 2)]
         entries += [_convolution(fine, coarse, 3, 2) for fine, coarse in pairwise(widths)]
         self.down = nn.ModuleList(
             nn.Sequential(entry, nn.ReLU(), *(_Residual(width) for _ in range(depth)))
@@ -25,7 +30,8 @@ class UNet(nn.Module):
         )
         self.narrow = nn.ModuleList(_convolution(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_Residual(width) for width in widths[:-1])
-        self.head = nn.Sequential(nn.Conv2d(widths[0], 2 * stride**2, 1), nn.PixelShuffle(stride))
+        self.head = nn.Sequential(nn.Conv2d(widths[0], 8, 1), nn.PixelShuffle(2))
+        nn.init.constant_(self.head[0].bias, -2.0)  # Most pixels are background.
 
     def forward(self, rgb: Tensor) -> Tensor:
         features, skips = rgb / 64 - 2.5, []
@@ -38,28 +44,27 @@ class UNet(nn.Module):
         return self.head(features)
 
 
-def teacher() -> UNet:
-    return UNet([48, 96, 160, 256], [1, 2, 3, 3], stride=1)
+def export(network: UNet, folder: Path) -> str:
+    """Write ONNX: `rgb`, (1, 3, h, w), to `maps` from 0 to 1. Sides are multiples of 8.
 
-
-def student() -> UNet:
-    """About 11,000 multiplications a pixel. Widths of 16 n fill the vector registers."""
-    return UNet([32, 48, 64], [1, 1, 2], stride=2)
-
-
-def export(network: UNet, path: Path) -> None:
-    """Write ONNX: `rgb`, (1, 3, h, w), to `maps` from 0 to 1. Sides are multiples of 8."""
+    The file is named by its SHA-256, which is returned.
+    """
+    file = io.BytesIO()
     sides = {2: "height", 3: "width"}
     torch.onnx.export(
         nn.Sequential(network, nn.Sigmoid()).cpu().eval(),
         (torch.zeros(1, 3, 64, 64),),
-        path,
+        file,
         input_names=["rgb"],
         output_names=["maps"],
         dynamic_axes={"rgb": sides, "maps": sides},
         opset_version=17,
         dynamo=False,
     )
+    sha256 = hashlib.sha256(file.getvalue()).hexdigest()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / weights_path(sha256).name).write_bytes(file.getvalue())
+    return sha256
 
 
 class _Residual(nn.Module):
