@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import combinations
 
 import cv2
 import numpy as np
@@ -60,10 +61,14 @@ class _View:
         smooth = self.smooth
         limit = max(_FOLD_CONTRAST * float(np.quantile(smooth[self.disc], 0.6)), least_density)
         dark = ((smooth > limit) & self.disc).astype(np.uint8)
-        for outline in cv2.findContours(dark, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-            width, length = sorted(cv2.minAreaRect(outline)[1])
-            solid = cv2.contourArea(outline) > max(0.5 * width * length, 0.04 * self.disc.sum())
-            if solid and length > max(2.5 * width, self.radius_px):
+        outlines = cv2.findContours(dark, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        large = [piece for piece in outlines if cv2.contourArea(piece) > 0.02 * self.disc.sum()]
+        # Where a fold crosses pale stroma it breaks into pieces, which still lie in one band.
+        for pieces in (*combinations(large, 1), *combinations(large, 2)):
+            width, length = sorted(cv2.minAreaRect(np.concatenate(pieces))[1])
+            area = sum(map(cv2.contourArea, pieces))
+            solid = area > max(0.45 * width * length, 0.04 * self.disc.sum())
+            if solid and length > max(2.5 * width, len(pieces) ** 0.5 * self.radius_px):
                 return True
         return False
 
