@@ -1,0 +1,15 @@
+"""`python -m benchmarks [NAME...]`: run benchmarks one after another, on a quiet machine."""
+
+import subprocess
+import sys
+
+SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway")
+SCALE = ("gigapixel",)
+ACCURACY = ("nuclei_accuracy", "cores_accuracy", "mil_accuracy", "cohorts", "robustness", "lesions")
+
+failed = []
+for name in sys.argv[1:] or (*SPEED, *SCALE, *ACCURACY):
+    print(f"\n## {name}\n", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
+        failed.append(name)
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,0 +1,103 @@
+"""Every command on a usual input and on one ten times the size, through each interface.
+
+Each run has a cold result cache and warm compiled kernels. The Python and gRPC times are in a
+process that has already loaded its libraries; gRPC is the same call on five servers and MinIO.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import secondread
+from benchmarks.harness import print_header, print_row, run_command
+from deploy.stack import Stack
+from secondread import synthetic
+from secondread.client.session import Session
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    verb: str
+    source: Path
+    options: dict[str, object]
+
+    def arguments(self, out: Path) -> list[object]:
+        names = {"methods": "method"}
+        options = (x for k, v in self.options.items() for x in (f"--{names.get(k, k)}", v))
+        return [*self.verb.split("."), self.source, "--out", out, *options]
+
+    def call(self, session: Session, out: Path) -> None:
+        verb: object = session
+        for name in self.verb.split("."):
+            verb = getattr(verb, name)
+        done = verb(self.source, out, **self.options)
+        if isinstance(done, list) and done[0].error:
+            raise done[0].error
+
+
+def tasks(folder: Path, scale: int, seed: int) -> Iterator[Task]:
+    folder.mkdir()
+    side_px, slide = round(700 * scale**0.5), folder / "slide.tiff"
+    synthetic.write_slide(slide, width_px=side_px, height_px=side_px, seed=seed, extent=1.3)
+    cohort = synthetic.write_cohort(folder, patients=10 * scale, seed=seed, width_px=384)
+    side = round(6 * scale**0.5)
+    array = synthetic.write_array(folder / "array.tiff", rows=side, columns=side, seed=seed)
+    image, patients = f"{side_px**2 / 1e6:.1f} megapixels", f"{10 * scale} patients"
+    codebook = folder.parent / "codebook"
+    yield Task(image, "analyze", slide, {"model": "starter"})
+    yield Task(image, "segment", slide, {})
+    yield Task(f"{len(array.cores)} cores", "dearray", array.path, {})
+    yield Task(patients, "train", cohort, {})
+    yield Task(patients, "evaluate", cohort, {"methods": "auto"})
+    yield Task(patients, "textons.fit", cohort, {"size": 500})
+    if not codebook.exists():
+        run_command("textons", "fit", cohort, "--size", 500, "--out", codebook)
+    yield Task(image, "textons.encode", slide, {"codebook": codebook})
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name, Stack(Path(name, "stack")) as stack:
+        folder, variables = Path(name), stack.client_env
+        outs = (folder / f"out-{number}" for number in range(1000))
+        server = variables["SECONDREAD_SERVER"]
+        credentials = {"token": stack.tokens["admin"], "ca_file": stack.ca_file}
+        with (
+            secondread.connect(store=folder / "store") as local,
+            secondread.connect(server, **credentials) as remote,
+        ):
+            for task in tasks(folder / "warm-up", 1, seed=1):
+                task.call(local, next(outs))
+                task.call(remote, next(outs))
+            print_header(
+                "Command", "Input", "Command line (s)", "Peak MiB", "Python (s)", "gRPC (s)"
+            )
+            for scale in (1, 10):
+                for task in tasks(folder / str(scale), scale, seed=1 + scale):
+                    cost = run_command(*task.arguments(next(outs)))
+                    times = (seconds(partial(task.call, s, next(outs))) for s in (local, remote))
+                    print_row(
+                        *(f"`{task.verb.replace('.', ' ')}`", task.title, f"{cost.seconds:.2f}"),
+                        *(f"{cost.peak_mib:.0f}", *(f"{one:.2f}" for one in times)),
+                    )
+        print_header("Command", "Seconds", "Peak MiB")
+        used = {"SECONDREAD_STORE": str(folder / "store")}
+        for words in ("--help", "check", "models list", "jobs list", "cache show", "cache prune"):
+            cost = min(
+                (run_command(*words.split(), variables=used) for _ in range(3)),
+                key=lambda cost: cost.seconds,
+            )
+            print_row(f"`{words}`", f"{cost.seconds:.2f}", f"{cost.peak_mib:.0f}")
+
+
+if __name__ == "__main__":
+    main()
