@@ -130,7 +130,12 @@ class Process:
         assert self._child, f"{self.name} has not been started"
         self._child.send_signal(number)
         if number in (signal.SIGKILL, signal.SIGTERM):
-            self._child.wait(_STOP_S)
+            self.wait()
+
+    def wait(self, seconds: float = _STOP_S) -> int:
+        """Wait for it to end, and give its exit status."""
+        assert self._child, f"{self.name} has not been started"
+        return self._child.wait(seconds)
 
 
 def recorded(folder: Path) -> dict[str, psutil.Process]:

@@ -1,0 +1,137 @@
+"""The chart's own pods, run as local processes, and a real Prometheus that watches them."""
+
+import copy
+import json
+import math
+import os
+import re
+import time
+from contextlib import closing
+from functools import partial
+
+import pytest
+import yaml
+
+from deploy.processes import Ports, listening
+from deploy.prometheus import JOB, MONITORING, Prometheus
+from secondread.serving.service import SERVICES
+from tests.deployment.chart import ray_groups, render
+from tests.deployment.pods import Pods
+
+pytestmark = [
+    pytest.mark.servers,
+    pytest.mark.skipif(os.geteuid() != 0, reason="only root can run pods as another user"),
+]
+
+
+def pod_of(objects, kind, name):
+    return objects[kind][name]["spec"]["template"]["spec"]
+
+
+def as_client(pods, *command):
+    """Run a command where `helm test` runs its own."""
+    pod = pods.objects["Pod"]["test"]["spec"]
+    return pods.complete("test", pod, pod["containers"][0] | {"command": list(command)})
+
+
+@pytest.fixture(scope="module")
+def pods(tmp_path_factory):
+    objects = render()
+    pods = Pods(tmp_path_factory.mktemp("pods"), objects)
+    try:
+        pods.start("store", pod_of(objects, "StatefulSet", "store")).wait_until_ready()
+        pods.services = {n: pods.start(n, pod_of(objects, "Deployment", n)) for n in SERVICES}
+        for process in pods.services.values():
+            process.wait_until_ready()
+        yield pods
+    finally:
+        pods.stop()
+
+
+@pytest.fixture(scope="module")
+def prometheus(pods):
+    with closing(Ports()) as ports:
+        prometheus = Prometheus(pods.folder, ports.take(), scrape_s=1)
+        (port,) = pods.objects["Service"]["metrics"]["spec"]["ports"]
+        prometheus.watch({f"{pods.ips[name]}:{port['port']}": name for name in SERVICES})
+        prometheus.process.start()
+        try:
+            prometheus.process.wait_until_ready()
+            yield prometheus
+        finally:
+            prometheus.process.kill()
+
+
+@pytest.fixture(scope="module")
+def helm_test(pods, prometheus):
+    return pods.complete("test", pods.objects["Pod"]["test"]["spec"])
+
+
+def test_helm_test_passes_and_leaves_no_case_or_default_model(pods, helm_test):
+    assert "nuclei" in helm_test
+    assert "default" not in as_client(pods, "secondread", "models", "list")
+    assert "analysis" not in as_client(pods, "secondread", "jobs", "list")
+
+
+def test_bundled_store_refuses_callers_without_credentials(pods, helm_test):
+    with pods.http() as http:
+        assert http.request("GET", f"https://{pods.ips['store']}:8333/secondread").status == 403
+        for port, path in (8888, "/buckets/secondread/"), (9333, "/dir/assign"):
+            assert http.request("GET", f"http://127.0.0.1:{port}{path}").status in (401, 404)
+
+
+def has_data(prometheus, expression):
+    values = [float(series["value"][1]) for series in prometheus.query(expression)]
+    return any(map(math.isfinite, values))
+
+
+def test_every_dashboard_query_and_alerts_metric_has_data(pods, prometheus, helm_test):
+    pods.complete("test", pods.objects["Pod"]["test"]["spec"])  # A rate needs two jobs.
+    boards = [json.loads(text) for text in pods.objects["ConfigMap"]["dashboards"]["data"].values()]
+    queries = [
+        target["expr"].replace("$job", JOB).replace("$__rate_interval", "10m")
+        for board in boards
+        for panel in board["panels"]
+        for target in panel["targets"]
+    ]
+    (group,) = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
+    for rule in group["rules"]:
+        queries += re.findall(r"(?<!:)\bsecondread_\w+", rule["expr"])
+    assert len(queries) > 30
+    deadline = time.monotonic() + 30
+    while (queries := [q for q in queries if not has_data(prometheus, q)]) and (
+        time.monotonic() < deadline
+    ):
+        time.sleep(1)
+    assert queries == []
+
+
+TEXTONS = """
+import secondread, secondread.synthetic as synthetic
+cohort = synthetic.write_cohort("cohort", patients=2, width_px=256, height_px=256)
+with secondread.connect() as session:
+    print(session.textons.fit(cohort, "codebook", size=8).stat().st_size, "bytes")
+"""
+
+
+def test_texton_pod_works_through_the_ray_head_with_tls_and_a_token(pods):
+    """The head is started as KubeRay would, except that it stays on loopback and takes tasks."""
+    objects = render({"ray": {"mode": "cluster"}})
+    pods.objects["Secret"]["ray"] = objects["Secret"]["ray"]
+    head = copy.deepcopy(ray_groups(objects)[0])
+    pod, options = head["template"]["spec"], head["rayStartParams"] | {"num-cpus": "1"}
+    pods.complete("ray-head-svc", pod, *pod["initContainers"])
+
+    start = " ".join(f"--{name}={value}" for name, value in options.items())
+    (container,) = pod["containers"]
+    container["command"] = ["bash", "-c", f"exec ray start --head --block --no-monitor {start}"]
+    container["env"].append({"name": "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "value": "0"})
+    ray = pods.start("ray-head-svc", pod)
+    ray.ready = partial(listening, int(options["ray-client-server-port"]))
+    pods.stop(pods.services["texton"])
+    texton = pods.start("texton", pod_of(objects, "Deployment", "texton"))
+    for process in ray, texton:
+        process.wait_until_ready()
+
+    assert "bytes" in as_client(pods, "python", "-c", TEXTONS)
+    assert list((pods.folder / "volumes" / "ray-head-svc").rglob("python-core-worker-*.log"))

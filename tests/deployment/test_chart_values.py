@@ -1,0 +1,111 @@
+import json
+import re
+from importlib.metadata import version
+
+import pytest
+import yaml
+
+from secondread.serving.service import SERVICES
+from secondread.serving.settings import Settings
+from tests.deployment.chart import ALL_EXISTING, CHART, ROOT, WITH_OPERATORS, render, run, template
+
+pytestmark = pytest.mark.servers
+HELMS = pytest.mark.parametrize("helm", ["helm3", "helm4"])
+
+
+def variables(objects, service):
+    (container,) = objects["Deployment"][service]["spec"]["template"]["spec"]["containers"]
+    return {entry["name"]: entry.get("value", "from the pod") for entry in container["env"]}
+
+
+@HELMS
+def test_chart_passes_lint(helm):
+    assert "0 chart(s) failed" in run(helm, "lint", "--strict", CHART).stdout
+
+
+def test_chart_has_the_packages_version():
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("secondread")
+
+
+@HELMS
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("stoer.mode=external", "stoer"),
+        ("store.mode=s3", "'bundled', 'external'"),
+        ("store.mode=external", "needs store.external.endpoint"),
+        ("store.external.endpoint=https://s3.example", "Set store.mode=external"),
+        ("store.external.endpoint=http://s3.example", "https://"),
+        ("store.allowedBuckets={secondread}", "must not hold store.bucket"),
+        ("tls.mode=certManager", "tls.issuer.name"),
+        ("tls.existingSecret=mine", "tls.mode=existing"),
+        ("tls.public.existingSecret=mine", "tls.public.address"),
+        ("ray.mode=external", "ray.address"),
+        ("ray.mode=external,ray.address=ray://ray:10001", "needs ray.existingSecret"),
+        ("ingress.enabled=true", "needs ingress.host"),
+        ("settings.max_queued=0", "max_queued"),
+        ("settings.keep_results_days=never", "forever"),
+        ("services.segmenter.resources.limits.cpu=lots", "cpu"),
+        ("services.texton.autoscaling.minReplicas=99", "more than maxReplicas"),
+        ("services.texton.autoscaling.mode=queue", "needs keda.prometheusAddress"),
+        ("podSecurityContext.runAsUser=0", "runAsUser"),
+        ("monitoring.rules=true,monitoring.disabledAlerts={Noise}", "no alert named Noise"),
+    ],
+)
+def test_wrong_values_are_refused_in_clear_words(helm, setting, message):
+    done = run(helm, "template", "trial", CHART, f"--set={setting}", check=False)
+    assert done.returncode
+    assert message in done.stderr
+
+
+def test_each_service_has_its_own_objects():
+    objects = render(WITH_OPERATORS)
+    for kind in "Deployment", "Service", "PodDisruptionBudget", "NetworkPolicy", "ServiceMonitor":
+        assert set(SERVICES) <= set(objects[kind])
+    assert set(objects["ScaledObject"]) == {"segmenter"}
+    assert set(objects["HorizontalPodAutoscaler"]) == set(SERVICES) - {"segmenter"}
+    assert not any("replicas" in one["spec"] for one in objects["Deployment"].values())
+    assert "secondread.example" in objects["Certificate"]["tls"]["spec"]["dnsNames"]
+
+
+def test_rules_and_scaling_select_the_job_that_is_scraped():
+    objects = render(WITH_OPERATORS)
+    (endpoint,) = objects["ServiceMonitor"]["gateway"]["spec"]["endpoints"]
+    job = endpoint["relabelings"][-1]["replacement"]
+    (group,) = objects["PrometheusRule"]["alerts"]["spec"]["groups"]
+    queue = objects["ScaledObject"]["segmenter"]["spec"]["triggers"][0]["metadata"]["query"]
+    for expression in [queue, *(rule["expr"] for rule in group["rules"])]:
+        assert set(re.findall('job="(.*?)"', expression)) == {job}
+
+
+def test_existing_secrets_are_used_and_none_is_generated():
+    objects = render(ALL_EXISTING)
+    assert not {"Secret", "StatefulSet", "RayCluster", "HorizontalPodAutoscaler"} & set(objects)
+    assert not re.search(r'(secretName|name): "trial-', template(ALL_EXISTING).stdout)
+    egress = objects["NetworkPolicy"]["texton"]["spec"]["egress"]
+    assert {port["port"] for rule in egress for port in rule["ports"]} == {53, 9000, 10001}
+
+
+def test_values_arrive_as_the_services_settings(monkeypatch):
+    given = variables(render(ALL_EXISTING), "gateway") | {"SECONDREAD_THREADS": "2"}
+    assert set(given) <= {f"SECONDREAD_{name.upper()}" for name in Settings.model_fields}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    settings = Settings.from_environment()
+    assert settings.max_queued == 2_000_000
+    assert (settings.keep_caches_days, settings.keep_audit_days) == (None, 0.5)
+    assert settings.allowed_buckets == "scanner-1,scanner-2"
+
+
+def test_only_the_gateway_holds_the_tokens():
+    objects = render()
+    holders = [name for name in SERVICES if "tokens" in json.dumps(objects["Deployment"][name])]
+    assert holders == ["gateway"]
+
+
+def test_schema_and_docs_name_the_real_settings():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    assert set(schema["definitions"]["settings"]["properties"]) <= set(Settings.model_fields)
+    page = (ROOT / "docs" / "deployment.md").read_text()
+    rows = re.findall(r"^\| `SECONDREAD_(\w+)`", page, re.MULTILINE)
+    assert sorted(rows) == sorted(name.upper() for name in Settings.model_fields)
