@@ -130,13 +130,15 @@ def sampled_cost(store, workspace, folder):
     fit = FitCodebookRequest(samples=samples, bank="lm", size=128, normalise=True)
     part = fit_codebook(fit, workspace).part
     fields = [region(window) for window in Window(0, 0, side_px, side_px, MPP).tiles(700)]
-    request = EncodeRequest(slide=ref, regions=fields, part=part, sample_px=2048)
+    request = EncodeRequest(slide=ref, regions=fields, part=part, sample_px=8192)
     return timed(encode, request, workspace)[0] / (side_px**2 / 1e6)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=60_000, help="responses that both cluster")
+    parser.add_argument(
+        "--samples", type=int, default=60_000, help="responses, before glass is dropped"
+    )
     parser.add_argument("--quick", action="store_true", help="run the stock side on crops only")
     options = parser.parse_args()
     if "OPENBLAS_CORETYPE" in os.environ:  # It would hold the stock side to an older processor.
@@ -168,7 +170,7 @@ def main():
                 compare_encoding(rgb, bank, centres, CROP_PX)
         cost = sampled_cost(store, workspace, Path(folder))
         workspace.close_slides()
-    print(f"\n128 textons, 2,048 pixels a field, generated slide: {cost:.3f} CPU-s per megapixel.")
+    print(f"\n`auto`'s sampled textons, on a generated slide: {cost:.3f} CPU-s per megapixel.")
 
 
 if __name__ == "__main__":

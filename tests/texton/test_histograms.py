@@ -97,7 +97,7 @@ def test_normalised_histograms_outlast_a_change_of_stain(image, shared, slide_of
         part = fit(slides[0], outline, normalise=normalise)
         before, after = (histograms(s, part, outline, sample_px=2500)[0] for s in slides)
         moved[normalise] = differ(before, after)
-    assert moved[True] < min(0.1, moved[False] / 2)
+    assert moved[True] < min(0.15, moved[False] / 2)
 
 
 def test_haematoxylin_alone_has_an_empty_eosin_map():

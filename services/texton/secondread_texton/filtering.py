@@ -13,11 +13,12 @@ import numpy as np
 
 from secondread.arrays import BoolArray, FloatArray, IntArray, kernel
 from secondread_texton.banks import RADIUS_PX, Bank
+from secondread_texton.lanes import WIDTH, add, load, reverse, store, subtract
 
 _FFT_PX = 256
 BLOCK_PX = _FFT_PX - 2 * RADIUS_PX
 _HALF_PX = RADIUS_PX + 1
-_POINTS_AT_ONCE = 64
+_POINTS_AT_ONCE = 48  # Their quadrants stay in the processor's cache.
 
 
 def responses_in(
@@ -52,13 +53,13 @@ def responses_at(bank: Bank, padded: FloatArray, points_px: IntArray) -> FloatAr
     filter's mirror image, so a few combinations of each quadrant give every response.
     """
     bases, mixture = _quadrant_bases(bank)
-    filtered = np.empty((len(bank.kernels), len(points_px)), np.float32)
+    padded = np.ascontiguousarray(padded, np.float32)
+    parts = [np.empty((len(points_px), basis.shape[1]), np.float32) for basis in bases]
     for start in range(0, len(points_px), _POINTS_AT_ONCE):
         some = slice(start, start + _POINTS_AT_ONCE)
-        quadrants = _fold(padded, points_px[some])
-        parts = [quadrant @ basis for quadrant, basis in zip(quadrants, bases, strict=True)]
-        filtered[:, some] = mixture @ np.hstack(parts).T
-    return bank.pool(filtered)
+        for quadrant, basis, part in zip(_fold(padded, points_px[some]), bases, parts, strict=True):
+            np.matmul(quadrant, basis, out=part[some])
+    return bank.pool(mixture @ np.hstack(parts).T)
 
 
 def _spectrum(image: FloatArray) -> FloatArray:
@@ -90,16 +91,18 @@ def _quadrant_bases(bank: Bank) -> tuple[list[FloatArray], FloatArray]:
 @kernel()
 def _fold(padded: FloatArray, points_px: IntArray) -> FloatArray:
     """(4, n, 625): the patch around each point, summed with its mirror images under each sign."""
-    quadrants = np.empty((4, len(points_px), _HALF_PX * _HALF_PX), np.float32)
-    for i in range(len(points_px)):
-        x, y = points_px[i, 0] + RADIUS_PX, points_px[i, 1] + RADIUS_PX
+    count, width, area = len(points_px), padded.shape[1], _HALF_PX * _HALF_PX
+    quadrants = np.empty((4, count, area), np.float32)
+    for i in range(count):
+        middle = (points_px[i, 1] + RADIUS_PX) * width + points_px[i, 0] + RADIUS_PX
         for v in range(_HALF_PX):
-            for u in range(_HALF_PX):
-                right, left, at = np.uintp(x + u), np.uintp(x - u), np.uintp(v * _HALF_PX + u)
-                a, b = padded[y + v, right], padded[y + v, left]
-                c, d = padded[y - v, right], padded[y - v, left]
-                quadrants[0, i, at] = (a + b) + (c + d)
-                quadrants[1, i, at] = (a + b) - (c + d)
-                quadrants[2, i, at] = (a - b) + (c - d)
-                quadrants[3, i, at] = (a - b) - (c - d)
+            below, above = middle + v * width, middle - v * width
+            for u in (0, _HALF_PX - WIDTH):  # Two overlapping runs of 16 cover 25.
+                a, b = load(padded, below + u), reverse(load(padded, below - u - WIDTH + 1))
+                c, d = load(padded, above + u), reverse(load(padded, above - u - WIDTH + 1))
+                at, step = i * area + v * _HALF_PX + u, count * area
+                store(quadrants, at, add(add(a, b), add(c, d)))
+                store(quadrants, at + step, subtract(add(a, b), add(c, d)))
+                store(quadrants, at + 2 * step, add(subtract(a, b), subtract(c, d)))
+                store(quadrants, at + 3 * step, subtract(subtract(a, b), subtract(c, d)))
     return quadrants

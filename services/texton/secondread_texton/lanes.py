@@ -89,6 +89,15 @@ def repeat(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def reverse(_: Any, lanes: Any) -> Any:
+    """Last lane first."""
+    order = ir.VectorType(ir.IntType(32), WIDTH)(list(reversed(range(WIDTH))))
+    return _LANES(lanes), lambda _, builder, __, values: builder.shuffle_vector(
+        values[0], values[0], order
+    )
+
+
+@intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
     """a + b."""
     return _LANES(a, b), lambda _, builder, __, values: builder.fadd(*values)

@@ -19,7 +19,7 @@ from secondread_texton.sampling import read_points, read_window, sample_points, 
 from secondread_texton.stages.slides import VERSION, Source, open_source, recall, remember
 from secondread_texton.tasks import run_tasks
 
-_AREA_PER_SAMPLE_PX = 100  # Closer pixels have much the same response.
+_AREA_PER_SAMPLE_PX = 128  # Closer pixels have much the same response.
 _FEWEST_SAMPLES = 64
 
 

@@ -14,7 +14,7 @@ from secondread.v1.work_pb2 import SlideRef
 from secondread_texton.maps import MPP, Stain
 from secondread_texton.sampling import Reader, measure_stain
 
-VERSION = 2
+VERSION = 3
 _OVERVIEW_PX = 512
 
 
