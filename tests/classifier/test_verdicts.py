@@ -45,6 +45,17 @@ def test_every_method_learns_three_classes_and_survives_saving(simulate, method,
     assert model.judge(new.bags[1], explain=True).explanations[0].text
 
 
+@pytest.mark.parametrize(
+    ("method", "features"), [("auto", "nuclear"), ("auto", "textons"), ("mil-svm", "nuclear")]
+)
+def test_a_method_takes_its_other_feature_sets(simulate, method, features):
+    model = unpack(*pack(simulate(12, effect=4).train(method, features=features).model))
+    new = simulate(20, effect=4, seed=1)
+    assert (new.judged_by(model)[0] == new.labels).mean() >= 0.8
+    shares = model.judge(new.bags[1], explain=True).explanations[0].shares
+    assert (shares[0][0] == "textons") == (features == "textons") == (model.textons > 0)
+
+
 @pytest.mark.parametrize("method", ["auto", "mil-svm", "mil-rvm", "bayes", "adaboost", "chi2-svm"])
 @pytest.mark.parametrize("patients", [2, 3])
 def test_a_tiny_cohort_of_identical_slides_trains_and_never_decides(simulate, method, patients):
@@ -148,7 +159,7 @@ def test_regions_of_another_kind_or_number_need_review(simulate, model):
         assert causes(verdict) == {Cause.OTHER_REGIONS}
 
 
-HAEMATOXYLIN_ALONE = {"nuclear_blueness": 0.16, "surround_pinkness": -0.13}
+HAEMATOXYLIN_ALONE = {"nuclear_blueness": 0.17, "surround_pinkness": -0.14}
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ class Bags:
         """The rows of the chosen bags, in that order."""
         sizes = self.sizes[chosen]
         shift = self.starts[chosen] - (np.cumsum(sizes) - sizes)
-        return np.arange(sizes.sum()) + np.repeat(shift, sizes)
+        return np.asarray(np.arange(sizes.sum()) + np.repeat(shift, sizes))
 
     def sum(self, per_region: FloatArray) -> FloatArray:
         """(regions, ...) to (bags, ...)."""
@@ -76,7 +76,7 @@ class Bags:
 
     def argmax(self, per_region: FloatArray) -> IntArray:
         """The row of each bag's highest value."""
-        return np.take(np.lexsort((-per_region, self.owners)), self.starts)
+        return np.lexsort((-per_region, self.owners))[self.starts]
 
     def sample(self, limit: int, seed: int) -> IntArray:
         """About `limit` rows, ascending, spread evenly over the bags and at least one of each."""

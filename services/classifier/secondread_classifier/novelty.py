@@ -19,8 +19,9 @@ HUES = ("nuclear_blueness", "nuclear_pinkness", "surround_blueness", "surround_p
 APPEARANCE = (*HUES, "hue_variation", "nuclear_contrast")
 MORPHOLOGY = tuple(features.names("morphology"))
 
-# Eosin makes the ground pinker than haematoxylin or DAB could, given how blue or brown nuclei are.
-LEAST_PINK, PINK_PER_BLUE = 0.025, 0.3
+# Eosin makes the ground pinker than haematoxylin or DAB could, given how blue or brown it all is.
+# The floor is low because a microscope camera's green cast takes most of the pink away.
+LEAST_PINK, PINK_PER_BLUE = 0.008, 0.33
 MOST_HUE_VARIATION = 0.18
 LEAST_CONTRAST = 0.05  # optical density
 HUE_STEP, HUE_REACH = 0.04, 0.1  # other stains' hues are kept on this grid, and match this far
@@ -30,8 +31,9 @@ STRANGE, CAP = 5.0, 10.0  # standard deviations: over all features, and the most
 
 def shows_eosin(appearance: FloatArray, slack: float = 0.0) -> BoolArray:
     """Which rows of (regions, APPEARANCE) look like H&E."""
-    blueness, _, _, pinkness, variation, contrast = appearance.T
-    pink = pinkness + slack >= LEAST_PINK + PINK_PER_BLUE * np.abs(blueness)
+    nuclear, _, surround, pinkness, variation, contrast = appearance.T
+    tint = np.maximum(np.abs(nuclear), np.abs(surround))
+    pink = pinkness + slack >= LEAST_PINK + PINK_PER_BLUE * tint
     return np.asarray(
         pink & (variation <= MOST_HUE_VARIATION + slack) & (contrast >= LEAST_CONTRAST)
     )

@@ -45,7 +45,7 @@ class Calibration:
         odds = self.odds(scores)
         yes, no = -np.logaddexp(0, -odds), -np.logaddexp(0, odds)
         nothing_worse = np.cumsum(no[:, ::-1], axis=1)[:, ::-1]
-        return np.add(np.pad(yes, ((0, 0), (1, 0))), np.pad(nothing_worse, ((0, 0), (0, 1))))
+        return np.asarray(np.pad(yes, ((0, 0), (1, 0))) + np.pad(nothing_worse, ((0, 0), (0, 1))))
 
 
 @dataclass(frozen=True)

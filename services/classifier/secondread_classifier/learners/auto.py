@@ -92,7 +92,10 @@ def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
     if candidate.focal:
         # A positive bag is its one most telling region. The regions that mislead most in the
         # negative bags gain weight each round, so rare benign look-alikes are learnt too.
-        tops, hard = find_witnesses(scaled[:, :features], lesson, seed), weights * (labels == 0)
+        tops, hard = (
+            find_witnesses(scaled[:, : features or None], lesson, seed),
+            weights * (labels == 0),
+        )
         for _ in range(FOCAL_ROUNDS):
             weights = hard.copy()
             weights[tops] += per_bag * lesson.labels
