@@ -27,7 +27,8 @@ def to_status(error: SecondreadError) -> grpc.Status:
     detail = Any()
     detail.Pack(error_details_pb2.ErrorInfo(reason=error.code.name, domain=_DOMAIN))
     code = grpc.StatusCode[error.code.value].value[0]
-    message = error.message[:1500]  # Trailers past 8 kB are dropped, and hold the message twice.
+    # Trailers past 8 kB are dropped. They hold the message twice, once percent-encoded.
+    message = error.message.encode(errors="replace")[:1500].decode(errors="ignore")
     status = status_pb2.Status(code=code, message=message, details=[detail])
     return rpc_status.to_status(status)  # type: ignore[no-any-return]
 

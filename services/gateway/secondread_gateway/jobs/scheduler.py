@@ -10,6 +10,7 @@ from secondread.errors import Code, SecondreadError
 from secondread.messages import from_error
 from secondread.serving.logs import as_error, log
 from secondread.serving.service import LANES, Site
+from secondread.store.base import missing
 from secondread.v1.jobs_pb2 import Job, JobSpec, Progress
 from secondread.v1.records_pb2 import JobRecord
 from secondread_gateway import metrics
@@ -165,7 +166,9 @@ class Scheduler:
         """The outcome, or None if the run was stopped."""
         try:
             spec = self._ledger.spec(run.id)
-            return self._perform(run, spec) if spec else None
+            if spec is None:
+                raise missing()
+            return self._perform(run, spec)
         except Exception as raised:
             error = as_error(raised, job=run.id)
             if run.stopped.is_set() or error.code == Code.CANCELLED:
