@@ -145,5 +145,5 @@ class Desk:
             ids, cursor = ids + [job.id for job in page.jobs], page.cursor
         return ids
 
-    def keys(self, prefix=""):
+    def stored(self, prefix=""):
         return {entry.key for entry in self.store.list(prefix)}

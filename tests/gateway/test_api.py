@@ -43,7 +43,7 @@ def test_an_upload_in_any_overlapping_pieces_gives_the_files_back(files, data):
             assert answer.complete == (end == len(whole)) and answer.received_bytes >= end
     openers = sources.openers(sources.registered(desk.store, sha256), desk.store, {})
     assert [opener().read() for opener in openers] == files
-    assert not desk.keys("incoming/")
+    assert not desk.stored("incoming/")
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_an_upload_in_any_overlapping_pieces_gives_the_files_back(files, data):
 )
 def test_a_bad_upload_is_refused_and_leaves_nothing(desk, sha256, sizes, offset, data, code):
     assert code_of(upload, desk, sha256, sizes, offset, [data]) == code
-    assert not desk.keys("incoming/") | desk.keys("slides/")
+    assert not desk.stored("incoming/") | desk.stored("slides/")
 
 
 def test_an_endless_model_is_refused_at_the_limit(desk, monkeypatch):
@@ -125,7 +125,7 @@ def analysis(count=1, **slide):
 )
 def test_a_job_that_cannot_run_is_refused_before_it_is_recorded(desk, spec, code):
     assert code_of(desk.SubmitJob, request_id="order", spec=spec) == code
-    assert not desk.keys("jobs/") | desk.keys("queue/") | desk.keys("index/cases/")
+    assert not desk.stored("jobs/") | desk.stored("queue/") | desk.stored("index/cases/")
 
 
 def test_a_job_keeps_the_model_that_it_was_acknowledged_with(store):
@@ -185,7 +185,7 @@ def test_cancelling_leaves_a_finished_job_as_it_is(desk):
     assert desk.CancelJob(id=queued.id).state == jobs_pb2.CANCELLED
     assert desk.CancelJob(id=done.id) == done
     assert [job.state for job in desk.WatchJob(id=queued.id)] == [jobs_pb2.CANCELLED]
-    assert not desk.keys("queue/")
+    assert not desk.stored("queue/")
 
 
 def test_each_access_to_a_case_leaves_a_record_that_holds_no_accession(desk):
@@ -206,7 +206,7 @@ def test_each_access_to_a_case_leaves_a_record_that_holds_no_accession(desk):
         *("GetDiagnosticReport", "CancelJob", "DeleteCase"),
     ]
     assert all((record.caller, record.ids) == ("admin.test", [job.id]) for record in records)
-    assert not any(b"S27" in key.encode() + desk.store.get(key) for key in desk.keys())
+    assert not any(b"S27" in key.encode() + desk.store.get(key) for key in desk.stored())
 
 
 def test_two_stores_file_one_accession_under_different_hashes():

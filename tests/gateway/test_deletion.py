@@ -16,7 +16,7 @@ CASE = "S27-0042"
 def what_is_left(desk):
     """Everything that is not a model, an audit record, the log, a note or an emptied record."""
     kept = ("models/", "audit/", "completions/", "deletions/", "index/key")
-    keys = {key for key in desk.keys() if not key.startswith(kept)}
+    keys = {key for key in desk.stored() if not key.startswith(kept)}
     return {key for key in keys if not key.endswith("/record") or len(desk.store.get(key)) > 38}
 
 
@@ -65,9 +65,10 @@ def test_a_slide_that_is_sent_again_is_not_swept_and_the_note_ends(store, monkey
     desk.submit(CASE, [desk.slide(b"slide")])
     desk.DeleteCase(accession=CASE)
     slide = desk.slide(b"slide")
-    monkeypatch.setattr(time, "time", lambda later=time.time() + 4000: later)
+    later = time.time() + 4000
+    monkeypatch.setattr(time, "time", lambda: later)
     deletion.finish_deletions(store)
-    assert desk.GetUpload(sha256=slide).complete and not desk.keys("deletions/")
+    assert desk.GetUpload(sha256=slide).complete and not desk.stored("deletions/")
 
 
 @pytest.mark.parametrize("finisher", ["the caller", "any gateway"])

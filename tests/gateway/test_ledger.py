@@ -99,7 +99,7 @@ def test_whatever_the_order_and_crashes_a_job_ends_once_and_is_polled_once(scrip
     for marker in list(indexes.waiting(world.store)):
         for action in ("claim", "commit", "settle"):
             world.act(action, 0, world.ids.index(marker.job_id))
-    for _ in range(len(world.desk.keys("completions/"))):
+    for _ in range(len(world.desk.stored("completions/"))):
         world.act("poll", 0, 0)
     world.check()
     assert len(world.polled) == len(set(world.polled))

@@ -22,9 +22,9 @@ def desk(store):
 
 
 def expired_kinds(desk, policy, days):
-    before = desk.keys()
+    before = desk.stored()
     expire(desk.store, policy, days_on(days))
-    return {kind_of(key) for key in before - desk.keys()}
+    return {kind_of(key) for key in before - desk.stored()}
 
 
 def test_by_default_only_caches_expire_and_no_result_goes_with_them(desk):
