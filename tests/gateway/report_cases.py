@@ -53,9 +53,7 @@ def _stub(service):
 
 
 def measured(run, path, **given):
-    specimen = specimens.Specimen(
-        SlideInput(sha256=link_files(run.folder_store, [path]), **given)
-    )
+    specimen = specimens.Specimen(SlideInput(sha256=link_files(run.folder_store, [path]), **given))
     describing.find_tissue(run, [specimen])
     part = run.segmenter.FitSegmenter(FitSegmenterRequest(name="stain")).part
     describing.find_nuclei(run, [specimen], part)

@@ -19,7 +19,8 @@ def draw_overview(request: pb.DrawOverviewRequest, workspace: Workspace) -> pb.D
 
 
 def draw_tiles(request: pb.DrawTilesRequest, workspace: Workspace) -> pb.DrawTilesResponse:
-    files, response = {}, pb.DrawTilesResponse()
+    files: dict[str, bytes] = {}
+    response = pb.DrawTilesResponse()
     with workspace.slide(request.slide) as slide:
         for tile in request.tiles:
             window = messages.to_window(tile.tile)

@@ -157,7 +157,7 @@ class Stage {
   fillRegions(pen, regions, mpp) {
     const unscored = hatching(pen, mpp);
     for (const region of regions.toReversed()) {
-      pen.fillStyle = region.score === null ? unscored : heat(region.score, 0.2 + 0.55 * Math.min(2 * region.score, 1));
+      pen.fillStyle = region.score === null ? unscored : heat(region.score, 0.18 + 0.42 * Math.min(2 * region.score, 1));
       pen.fill(shapeOf(region), "evenodd");
     }
   }
