@@ -17,6 +17,7 @@ help:
 
 $(READY): pyproject.toml uv.lock | $(UV)
 	UV_SYSTEM_CERTS=true $(UV) sync --quiet --frozen --compile-bytecode
+	$(BIN)/python -m compileall -q src services
 	touch $@
 
 run: $(READY) ## Analyse SLIDE=path (with MPP= and MODEL=), or train and run on generated slides

@@ -84,7 +84,10 @@ class Bag:
                 left_out.update({ReasonCode.Name(row.unscored).lower(): row.region.tissue_um2})
             else:
                 left_out.update({"blur": row.state.blurred_um2})
-        left_out.update({"unreadable": self._unreadable_um2(rows)})
+        # Tiles overlap the regions that they made unreadable, and hold glass as well as tissue.
+        counted_um2 = left_out.get("unreadable", 0)
+        more_um2 = min(self._unreadable_um2(rows) - counted_um2, tissue_um2 - left_out.total())
+        left_out.update({"unreadable": max(more_um2, 0)})
         measured_um2 = sum(row.region.tissue_um2 for row in rows if row.unscored in _MEASURED)
         scored_um2 = max(min(tissue_um2 - left_out.total(), measured_um2), 0)
         return Coverage(tissue_um2=tissue_um2, scored_um2=scored_um2, left_out_um2=+left_out)

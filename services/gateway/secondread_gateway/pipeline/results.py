@@ -115,7 +115,9 @@ def _notes(specimen: Specimen) -> list[str]:
         shapes = ", ".join(f"{kind} ({count})" for kind, count in sorted(left_out.items()))
         notes.append(f"Shapes that are not regions were left out: {shapes}.")
     if specimen.unreadable:
-        notes.append(f"{len(specimen.unreadable)} tiles: {specimen.unreadable[0].error.message}")
+        notes.append(
+            f"Unreadable tiles: {len(specimen.unreadable)}. {specimen.unreadable[0].error.message}"
+        )
     if specimen.is_array:
         notes.append("An array's own verdict is that of its worst core. See each patient's.")
     return notes

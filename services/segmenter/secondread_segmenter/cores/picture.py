@@ -19,7 +19,7 @@ STATUS_COLOURS = {
 }
 """From Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
-_LEAST_RADIUS_PX = 26
+_LEAST_RADIUS_PX, _MOST_RADIUS_PX = 26, 64
 _MOST_SIDE_PX = 4096
 
 
@@ -43,7 +43,8 @@ def draw_cores(
     top, bottom = (
         f(core.y_px for core in cores) + s * 3 * radius for f, s in ((min, -1), (max, 1))
     )
-    zoom = min(max(_LEAST_RADIUS_PX / radius, 1), _MOST_SIDE_PX / max(right - left, bottom - top))
+    shown_px = min(max(radius, _LEAST_RADIUS_PX), _MOST_RADIUS_PX)
+    zoom = min(shown_px / radius, _MOST_SIDE_PX / max(right - left, bottom - top))
     width, height = round((right - left) * zoom), round((bottom - top) * zoom)
     view = Image.fromarray(rgb).transform(
         (width, height),
