@@ -15,7 +15,7 @@ from secondread.arrays import ByteArray, IntArray
 from secondread.errors import Code, SecondreadError
 from secondread_segmenter.nuclei.watershed import watershed
 
-CURRENT_WEIGHTS = ""
+CURRENT_WEIGHTS = "f665d7e65f8e206564a2bdf48ebaf170eca28bcff16c4468cafc003c43a935e6"
 """The SHA-256 of the weights that new models get."""
 STRIDE_PX = 8
 """Windows whose corners differ by multiples of this give the same maps."""
@@ -54,4 +54,4 @@ def segment(rgb: ByteArray, session: Any) -> IntArray:
     padding = (0, 0), (0, -height % STRIDE_PX), (0, -width % STRIDE_PX)
     planes = np.pad(rgb.transpose(2, 0, 1), padding, "symmetric").astype(np.float32, order="C")
     inside, hills = session.run(None, {"rgb": planes[None]})[0][0, :, :height, :width]
-    return watershed(inside > 0.5, hills, prominence=0.1, min_peak=0.4)
+    return watershed(inside > 0.52, hills, prominence=0.18, min_peak=0.52)

@@ -11,7 +11,7 @@ from secondread.arrays import ByteArray, IntArray
 from secondread.errors import Code, SecondreadError
 from secondread_segmenter.nuclei import gmm, network, stain
 
-DEFAULT = "stain"
+DEFAULT = "network"
 VERSIONS = {"gmm": 1, "network": 1, "stain": 1}
 """A change to what a segmenter outlines needs a new version: models and caches depend on it."""
 
