@@ -5,7 +5,10 @@ import sys
 
 SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway")
 SCALE = ("gigapixel",)
-ACCURACY = ("nuclei_accuracy", "cores_accuracy", "mil_accuracy", "cohorts", "robustness", "lesions")
+ACCURACY = (
+    *("nuclei_accuracy", "cores_accuracy", "mil_accuracy"),
+    *("cohorts", "comparison", "robustness", "lesions"),
+)
 
 failed = []
 for name in sys.argv[1:] or (*SPEED, *SCALE, *ACCURACY):
