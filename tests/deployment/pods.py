@@ -76,13 +76,24 @@ class Pods:
         process.start()
         return process
 
+    def add_replica(self, service, pod):
+        """Start another pod, and add its address to its headless Service's name."""
+        assert self.objects["Service"][service]["spec"]["clusterIP"] == "None"
+        name = f"{service}-{len(self.ips)}"
+        self.ips[name] = f"{self._subnet}.{len(self.ips) + 1}"
+        self.start(name, pod).wait_until_ready()
+        with (self.folder / "hosts").open("a") as hosts:
+            hosts.write(f"{self.ips[name]} {self.host(service)}\n")
+        return self._processes[-1]
+
     def complete(self, name, pod, container=None):
         """Run a container to its end, which must be a good one, and give its output."""
         process = self.start(name, pod, container)
         assert process.wait(300) == 0, process.output()
         return process.output()
 
-    def stop(self, *processes):
+    def kill(self, *processes):
+        """Bubblewrap passes no signal on, so its container is killed once it has gone."""
         processes = processes or self._processes
         running = recorded(self.folder)
         stop(running[process.name] for process in processes if process.name in running)

@@ -28,6 +28,10 @@ def pod_of(objects, kind, name):
     return objects[kind][name]["spec"]["template"]["spec"]
 
 
+def run_helm_test(pods):
+    return pods.complete("test", pods.objects["Pod"]["test"]["spec"])
+
+
 def as_client(pods, *command):
     """Run a command where `helm test` runs its own."""
     pod = pods.objects["Pod"]["test"]["spec"]
@@ -39,13 +43,14 @@ def pods(tmp_path_factory):
     objects = render()
     pods = Pods(tmp_path_factory.mktemp("pods"), objects)
     try:
-        pods.start("store", pod_of(objects, "StatefulSet", "store")).wait_until_ready()
+        pods.store = pods.start("store", pod_of(objects, "StatefulSet", "store"))
+        pods.store.wait_until_ready()
         pods.services = {n: pods.start(n, pod_of(objects, "Deployment", n)) for n in SERVICES}
         for process in pods.services.values():
             process.wait_until_ready()
         yield pods
     finally:
-        pods.stop()
+        pods.kill()
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +69,10 @@ def prometheus(pods):
 
 @pytest.fixture(scope="module")
 def helm_test(pods, prometheus):
-    return pods.complete("test", pods.objects["Pod"]["test"]["spec"])
+    """Its output. Then a segmenter is added, which the gateway has the next tests' time to find."""
+    output = run_helm_test(pods)
+    pods.late = pods.add_replica("segmenter", pod_of(pods.objects, "Deployment", "segmenter"))
+    return output
 
 
 def test_helm_test_passes_and_leaves_no_case_or_default_model(pods, helm_test):
@@ -86,7 +94,7 @@ def has_data(prometheus, expression):
 
 
 def test_every_dashboard_query_and_alerts_metric_has_data(pods, prometheus, helm_test):
-    pods.complete("test", pods.objects["Pod"]["test"]["spec"])  # A rate needs two jobs.
+    run_helm_test(pods)  # A rate needs two jobs.
     boards = [json.loads(text) for text in pods.objects["ConfigMap"]["dashboards"]["data"].values()]
     queries = [
         target["expr"].replace("$job", JOB).replace("$__rate_interval", "10m")
@@ -128,10 +136,23 @@ def test_texton_pod_works_through_the_ray_head_with_tls_and_a_token(pods):
     container["env"].append({"name": "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "value": "0"})
     ray = pods.start("ray-head-svc", pod)
     ray.ready = partial(listening, int(options["ray-client-server-port"]))
-    pods.stop(pods.services["texton"])
+    pods.kill(pods.services["texton"])
     texton = pods.start("texton", pod_of(objects, "Deployment", "texton"))
     for process in ray, texton:
         process.wait_until_ready()
 
     assert "bytes" in as_client(pods, "python", "-c", TEXTONS)
     assert list((pods.folder / "volumes" / "ray-head-svc").rglob("python-core-worker-*.log"))
+
+
+def test_calls_reach_a_replica_that_was_added_later(pods, helm_test):
+    deadline = time.monotonic() + 120
+    while '"code": "OK"' not in pods.late.output():
+        assert time.monotonic() < deadline
+        run_helm_test(pods)
+
+
+def test_bundled_store_keeps_its_data_when_its_pod_is_killed(pods, helm_test):
+    pods.kill(pods.store)
+    pods.start("store", pod_of(pods.objects, "StatefulSet", "store")).wait_until_ready()
+    assert "advisory" in as_client(pods, "secondread", "models", "list")

@@ -29,6 +29,7 @@ spec:
     spec:
       {{- include "secondread.pod" . | nindent 6 }}
       automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60 # It takes 30 to stop.
       containers:
         - name: store
           image: {{ .Values.store.bundled.image | quote }}
