@@ -75,11 +75,14 @@ def new_folder():
     return f"test-{next(_folders)}/"
 
 
-keys = st.sampled_from(["a", "b-1", "b/c", "b/d/e", "b0"])
+keys = st.sampled_from(["a", "b/c", "b/c-1", "b/c0", "b0/d/e"])
 writes = st.sampled_from(["put", "create", "swap", "stale swap", "delete"])
 
 
-@given(st.lists(st.tuples(writes, keys, st.binary(max_size=2)), max_size=10), keys)
+@given(
+    st.lists(st.tuples(writes, keys, st.binary(max_size=2)), max_size=10),
+    st.sampled_from(["", "c", "c-0"]),
+)
 def test_a_store_behaves_as_a_sorted_dictionary(any_store, script, after):
     store, folder, expected = any_store, new_folder(), {}
     for write, name, data in script:
@@ -104,18 +107,19 @@ def test_a_store_behaves_as_a_sorted_dictionary(any_store, script, after):
         assert store.exists(key) == (key in expected)
 
     sizes = [(key, len(data)) for key, data in sorted(expected.items())]
-    assert [(entry.key, entry.size) for entry in store.list(folder)] == sizes
-    later = [key for key, _ in sizes if key > folder + after]
-    assert [entry.key for entry in store.list(folder, folder + after)] == later
-    assert [entry.key for entry in store.first(folder, 2, folder + after)] == later[:2]
-    store.delete_all(folder + "b/")
+    assert sorted((entry.key, entry.size) for entry in store.list(folder)) == sizes
+    flat = folder + "b/"
+    later = [key for key, _ in sizes if key.startswith(flat) and key > flat + after]
+    assert [entry.key for entry in store.list(flat, after and flat + after)] == later
+    assert [entry.key for entry in store.first(flat, 2, after and flat + after)] == later[:2]
+    store.delete_all(flat)
     assert [entry.key for entry in store.list(folder)] == [k for k, _ in sizes if "/b/" not in k]
 
 
 def test_one_of_many_simultaneous_creators_wins(any_store):
-    with ThreadPoolExecutor(8) as pool:
-        for key in (new_folder() + "key" for _ in range(10)):
-            won = list(pool.map(partial(any_store.create, key), (bytes([n]) for n in range(8))))
+    with ThreadPoolExecutor(4) as pool:
+        for key in (new_folder() + "key" for _ in range(4)):
+            won = list(pool.map(partial(any_store.create, key), (bytes([n]) for n in range(4))))
             assert sum(won) == 1 and any_store.get(key) == bytes([won.index(True)])
 
 

@@ -162,10 +162,11 @@ def _serve_http(settings: Settings, healthy: Callable[[], bool]) -> None:
     class Quiet(WSGIRequestHandler):
         def log_message(self, format: str, *args: Any) -> None: ...
 
+    class Server(ThreadingWSGIServer):
+        request_queue_size = 128  # Past the default of 5, a probe waits a second to connect.
+
     try:
-        server = make_http_server(
-            settings.host, settings.metrics_port, application, ThreadingWSGIServer, Quiet
-        )
+        server = make_http_server(settings.host, settings.metrics_port, application, Server, Quiet)
     except OSError:
         raise _port_in_use(settings.metrics_port, "METRICS_PORT") from None
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -50,3 +50,4 @@ def log_json_to_stderr() -> None:
     logging.captureWarnings(True)
     threading.excepthook = lambda fault: fault.exc_value and as_error(fault.exc_value)
     _logger.setLevel(logging.INFO)
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # It warns of each retry.

@@ -103,7 +103,7 @@ def _method(
             logged["code"] = "OK"
         except Exception as raised:
             if not context.is_active():
-                raise grpc.RpcError from None
+                context.abort(grpc.StatusCode.CANCELLED, "The caller has gone.")
             error = as_error(raised, job=logged["job"])
             logged["code"] = error.code.value
             context.abort_with_status(rpc.to_status(error))

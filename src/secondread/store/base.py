@@ -69,7 +69,10 @@ class Store(ABC):
 
     @abstractmethod
     def list(self, prefix: str, after: str = "") -> Iterator[Entry]:
-        """Objects under `prefix`, which ends in a slash, in key order. Pages are fetched lazily."""
+        """Objects under `prefix`, which ends in a slash. Pages are fetched lazily.
+
+        Order and `after` hold among the keys of one folder: stores differ on where folders go.
+        """
 
     @abstractmethod
     def delete(self, key: str) -> None:
