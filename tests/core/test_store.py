@@ -19,6 +19,7 @@ from deploy.processes import Ports, Process, answers, listening
 from deploy.stack import Stack
 from secondread.errors import Code, SecondreadError
 from secondread.store import FolderStore
+from secondread.store.recent import RecentOutputs
 from secondread.store.records import load, update
 from secondread.store.s3 import S3Connection, S3Store
 from secondread.v1.records_pb2 import JobRecord
@@ -177,6 +178,19 @@ def test_requests_side_by_side_keep_their_order_and_a_listing_passes_its_first_p
     assert b"".join(any_store.each(any_store.get, names[:10])) == b"0123456789"
     any_store.delete_all(folder)
     assert not any(any_store.list(folder))
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.booleans()), max_size=30))
+def test_only_stage_outputs_are_held_in_memory_and_only_the_latest(script):
+    recent, names = RecentOutputs(3500), []
+    for number, in_a_slide in script:
+        names.append(f"{'slides/0/' * in_a_slide}cache/{number}")
+        recent.keep(names[-1], bytes([number]) * 700)
+        assert recent.find(names[-1]) == bytes([number]) * 700
+    latest = list(dict.fromkeys(reversed(names)))
+    assert [name for name in latest if recent.find(name)] == latest[:3]
+    for key in ("slides/0/record", "jobs/0/spec", "incoming/0/0", "models/default"):
+        assert recent.keep(key, b"changes") and not recent.find(key)
 
 
 def test_a_folder_store_is_private_and_will_not_take_over_other_files(tmp_path):

@@ -54,6 +54,14 @@ def test_what_a_worker_writes_afterwards_is_taken_back(store):
         assert code_of(desk.workspace.store.put, key, b"late") == Code.CANCELLED
     assert not what_is_left(desk)
 
+    def write_both():
+        with desk.workspace.call():
+            for key in keys:
+                desk.workspace.store.put(key, b"late")
+
+    assert code_of(write_both) == Code.CANCELLED
+    assert not what_is_left(desk)
+
     for key in keys:  # The worker died before it could look.
         store.put(key, b"late")
     deletion.finish_deletions(store)

@@ -24,7 +24,7 @@ def embedded_gateway(store: Store, threads: int, ray_address: str) -> Iterator[g
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="secondread-", dir=parent))
         addresses = {name: f"unix:{folder}/{name}" for name in SERVICES}
         channels = {
-            name: stack.enter_context(grpc.insecure_channel(address, rpc.CHANNEL_OPTIONS))
+            name: grpc.insecure_channel(address, rpc.CHANNEL_OPTIONS)
             for name, address in addresses.items()
         }
         site = Site(
@@ -34,13 +34,16 @@ def embedded_gateway(store: Store, threads: int, ray_address: str) -> Iterator[g
             Policy(embedded=True, parallel_calls=threads + 1, analysis_slots=threads + 1),
             {name: partial(channels.__getitem__, name) for name in WORKERS},
         )
-        for name in reversed(SERVICES):
-            service = build_service(name, site)
+        services = {name: build_service(name, site) for name in reversed(SERVICES)}
+        for name, service in services.items():
             server = make_server(name, service, lambda context, role: "local")
             server.add_insecure_port(addresses[name])
             server.start()
             stack.callback(server.stop, None)
-            service.start()
             stack.callback(service.stop)
+        for channel in channels.values():
+            stack.enter_context(channel)  # Closed before its server, or gRPC complains on stderr.
+        for service in services.values():
+            service.start()
             stack.callback(service.drain)
         yield channels["gateway"]

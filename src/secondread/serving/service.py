@@ -114,7 +114,8 @@ def worker(descriptor: ServiceDescriptor, site: Site, package: str, **stages: st
             handler = load(stage)
             if call.alone:
                 call.alone()
-            return handler(request, site.workspace)
+            with site.workspace.call():
+                return handler(request, site.workspace)
 
     def stop() -> None:
         for limit in reversed(limits):

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from google.protobuf.message import Message
 
@@ -34,26 +34,48 @@ class _OpenSlide:
     opening: threading.Lock = field(default_factory=threading.Lock)
 
 
+class _Checked(threading.local):
+    """The slides whose files this thread's call has found to be in place."""
+
+    slides: dict[str, tuple[bytes, list[Callable[[], BinaryIO]]]] | None = None
+
+
 class Workspace:
     """One for each process. `ray_address` is empty, "local" or a cluster's address."""
 
     def __init__(
         self, store: Store, buckets: Mapping[str, Store] | None = None, ray_address: str = ""
     ) -> None:
-        self.store: Store = GuardedStore(store)
+        self._guarded = GuardedStore(store)
+        self.store: Store = self._guarded
+        self._checked = _Checked()
         self.buckets = buckets or {}
         self.ray_address = ray_address
         self._slides: OrderedDict[tuple[bytes, float], _OpenSlide] = OrderedDict()
         self._lock = threading.Lock()
 
     @contextmanager
+    def call(self) -> Iterator[None]:
+        """Around a handler: it looks each slide up once, and its writes are checked together."""
+        self._checked.slides = {}
+        try:
+            with self._guarded.checking_together():
+                yield
+        finally:
+            self._checked.slides = None
+
+    @contextmanager
     def slide(self, ref: SlideRef) -> Iterator["Slide"]:
         """The open slide, shared between calls: `with workspace.slide(ref) as slide`."""
         from secondread.slides import open_slide
 
-        record = sources.registered(self.store, ref.sha256)
-        openers = sources.openers(record, self.store, self.buckets)
-        name = b"".join(file.SerializeToString() for file in record.files), ref.mpp
+        checked = {} if self._checked.slides is None else self._checked.slides
+        if ref.sha256 not in checked:
+            record = sources.registered(self.store, ref.sha256)
+            files = b"".join(file.SerializeToString() for file in record.files)
+            checked[ref.sha256] = files, sources.openers(record, self.store, self.buckets)
+        files, openers = checked[ref.sha256]
+        name = files, ref.mpp
         with self._lock:
             held = self._slides.setdefault(name, _OpenSlide())
             self._slides.move_to_end(name)

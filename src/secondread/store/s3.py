@@ -22,11 +22,13 @@ from minio.error import MinioException, S3Error
 from secondread.errors import Code, SecondreadError
 from secondread.store.base import CHUNK_BYTES, Done, Entry, Item, Readable, Store, missing
 from secondread.store.ranges import ranged_file
+from secondread.store.recent import RecentOutputs
 
-_BLOCK_BYTES = 128 << 10
-_CACHED_BLOCKS = 1024  # Enough for a row of tiles across a slide, with the rows that it overlaps.
+_BLOCK_BYTES = 512 << 10
+_CACHED_BLOCKS = 256  # Enough for a row of tiles across a slide, with the rows that it overlaps.
 _PART_BYTES = 16 << 20
 _SIDE_BY_SIDE = 8
+_RECENT_BYTES = 96 << 20
 _RETRIES = urllib3.Retry(3, backoff_factor=0.1, status_forcelist=(500, 502, 503, 504))
 # 409 means that two conditional writes met, and says nothing of whether either went through.
 _CONDITIONAL_RETRIES = _RETRIES.new(status_forcelist=(409, *_RETRIES.status_forcelist))
@@ -73,6 +75,7 @@ class S3Connection:
 class S3Store(Store):
     def __init__(self, connection: S3Connection, bucket: str) -> None:
         self._connection, self._client, self._bucket = connection, connection.client, bucket
+        self._recent = RecentOutputs(_RECENT_BYTES)
 
     def prepare(self) -> None:
         """Make the bucket if there is none, and refuse one that ignores conditional writes."""
@@ -107,6 +110,9 @@ class S3Store(Store):
             return response.data, response.headers["ETag"]
         return None
 
+    def get(self, key: str) -> bytes:
+        return self._recent.find(key) or self._recent.keep(key, super().get(key))
+
     def create(self, key: str, data: bytes) -> bool:
         return self._put_if(key, data, {"If-None-Match": "*"}, refusals=(412,))
 
@@ -128,6 +134,7 @@ class S3Store(Store):
 
     def put(self, key: str, data: bytes) -> None:
         self.put_stream(key, io.BytesIO(data), len(data))
+        self._recent.keep(key, data)
 
     def put_stream(self, key: str, source: Readable, size: int) -> None:
         with _translated():
