@@ -100,7 +100,10 @@ def train(
         raise SecondreadError(f"{recipe.method} needs texton histograms. Encode the regions first.")
     columns = _COLUMNS[recipe.feature_set]
     bags = stack(cohort, columns, textons)
-    learner = LEARNERS[recipe.method](seed=recipe.seed).fit(bags, labels, patients)
+    learner = LEARNERS[recipe.method](seed=recipe.seed)
+    if isinstance(learner, Auto):
+        learner.columns = columns
+    learner.fit(bags, labels, patients)
 
     pooled, top = _unseen_scores(learner, bags)
     weights = bag_weights(labels, patients)

@@ -1,18 +1,21 @@
 """The default method: ridge logistic regression on nuclear features and textons.
 
-A lesion may fill its slide or be one region among hundreds, and texture may or may not help. Four
+A lesion may fill its slide or be one region among hundreds, and texture may or may not help. Five
 fixed candidates cover those cases, and held-out patients choose among them. A small cohort cannot
 tell close candidates apart, so the first stands unless another is clearly better.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from secondread.arrays import FloatArray, IntArray
 from secondread_classifier.bags import bag_weights, moments
+from secondread_classifier.learners.atypia import expected_weights
 from secondread_classifier.learners.base import (
     FittedStep,
     HeldOut,
@@ -45,7 +48,16 @@ class Candidate:
     focal: bool = False
 
 
+@dataclass(frozen=True)
+class _Prior:
+    """The mean and standard deviation of each weight."""
+
+    mean: FloatArray
+    spread: FloatArray
+
+
 CANDIDATES = (
+    Candidate("textbook", freedom=0.7, texture=0.15),
     Candidate("diffuse", freedom=2.0, texture=0.15),
     Candidate("diffuse, flexible", freedom=6.0, texture=0.15),
     Candidate("diffuse, more texture", freedom=6.0, texture=1.0),
@@ -65,18 +77,29 @@ def _standardise(lesson: Lesson, weights: FloatArray) -> Scaling:
 
 
 def _ridge(
-    scaled: FloatArray, labels: IntArray, weights: FloatArray, prior: FloatArray, bags: int
+    scaled: FloatArray, labels: IntArray, weights: FloatArray, prior: _Prior, bags: int
 ) -> tuple[FloatArray, float]:
-    """The most probable weights and bias, with the evidence counted in bags, not regions."""
+    """The most probable weights and bias, with the evidence counted in bags, not regions.
+
+    scikit-learn's logistic regression takes no prior mean, so this gives the loss to L-BFGS.
+    """
     used = weights > 0
-    sides = np.bincount(labels, weights)
-    fitted = LogisticRegression(C=1.0, max_iter=1000).fit(
-        scaled[used] * prior, labels[used], sample_weight=(weights / sides[labels])[used] * bags / 2
-    )
-    return fitted.coef_[0] * prior, float(fitted.intercept_[0])
+    evidence = (weights / np.bincount(labels, weights)[labels])[used] * bags / 2
+    signs, offsets = 1 - 2 * labels[used], scaled[used] @ prior.mean
+    design = np.column_stack([scaled[used] * prior.spread, np.ones(len(signs))])
+
+    def loss(steps: FloatArray) -> tuple[float, FloatArray]:
+        wrongness, pull = signs * (design @ steps + offsets), np.append(steps[:-1], 0)
+        slope = design.T @ (evidence * signs * expit(wrongness)) + pull
+        return evidence @ np.logaddexp(0, wrongness) + pull @ pull / 2, slope
+
+    steps = minimize(loss, np.zeros(design.shape[1]), jac=True, method="L-BFGS-B").x
+    return prior.mean + prior.spread * steps[:-1], float(steps[-1])
 
 
-def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
+def fit_candidate(
+    candidate: Candidate, columns: Sequence[str], seed: int, lesson: Lesson
+) -> Linear:
     """One candidate's scorer of regions, for two classes."""
     bags, labels = lesson.bags, lesson.labels[lesson.bags.owners]
     per_bag = bag_weights(lesson.labels, lesson.patients)
@@ -84,7 +107,8 @@ def fit_candidate(candidate: Candidate, seed: int, lesson: Lesson) -> Linear:
     scaled = scaling(bags)
     features, textons = bags.values.shape[1], bags.histograms.shape[1]
     variances = [1 / max(features, 1), candidate.texture / max(textons, 1)]
-    prior = candidate.freedom * np.sqrt(np.repeat(variances, [features, textons]))
+    mean = np.pad(expected_weights(columns), (0, features + textons - len(columns)))
+    prior = _Prior(mean, candidate.freedom * np.sqrt(np.repeat(variances, [features, textons])))
 
     sampled, rows = np.zeros(len(scaled)), bags.sample(MAX_REGIONS, seed)
     sampled[rows] = bags.weights[rows]
@@ -121,9 +145,9 @@ def _mild_spreads(scores: FloatArray, lesson: Lesson) -> tuple[float, float]:
     return total, min(float(np.sqrt(squares / (len(scores) - len(bags) + 2))), total)
 
 
-def _try(candidate: Candidate, lesson: Lesson, seed: int) -> FittedStep:
+def _try(candidate: Candidate, columns: Sequence[str], lesson: Lesson, seed: int) -> FittedStep:
     """Pooling is scaled by held-out scores: a model's own training regions scatter too little."""
-    fit = partial(fit_candidate, candidate, seed)
+    fit = partial(fit_candidate, candidate, columns, seed)
     model, scores = fit(lesson), cross_fit(fit, lesson, seed)
     filled = np.where(np.isnan(scores), model.regions(lesson.bags), scores)
     total, within = _mild_spreads(filled, lesson)
@@ -141,12 +165,19 @@ def _patient_losses(scores: FloatArray, lesson: Lesson) -> FloatArray:
 
 
 class Auto(StepLearner):
-    """A later candidate takes over only if it gains more than a standard error over patients."""
+    """A later candidate takes over only if it gains more than a standard error over patients.
+
+    `columns` names the bags' features. Without it, nothing is expected of any.
+    """
+
+    def __init__(self, seed: int = 0, columns: Sequence[str] = ()) -> None:
+        super().__init__(seed)
+        self.columns = columns
 
     def _fit_step(self, lesson: Lesson) -> FittedStep:
         several = lesson.bags.sizes[lesson.labels == 1].max() > 1
         candidates = [candidate for candidate in CANDIDATES if several or not candidate.focal]
-        tried = [_try(candidate, lesson, self.seed) for candidate in candidates]
+        tried = [_try(candidate, self.columns, lesson, self.seed) for candidate in candidates]
         held = np.isfinite(tried[0].held_out.pooled)
         if len(np.unique(lesson.labels[held])) < 2:
             return tried[0]
