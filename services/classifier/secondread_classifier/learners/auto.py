@@ -145,23 +145,29 @@ def _mild_spreads(scores: FloatArray, lesson: Lesson) -> tuple[float, float]:
     return total, min(float(np.sqrt(squares / (len(scores) - len(bags) + 2))), total)
 
 
-def _try(candidate: Candidate, columns: Sequence[str], lesson: Lesson, seed: int) -> FittedStep:
-    """Pooling is scaled by held-out scores: a model's own training regions scatter too little."""
+def _try(
+    candidate: Candidate, columns: Sequence[str], lesson: Lesson, seed: int
+) -> tuple[FittedStep, FloatArray]:
+    """The fit, and its regions' held-out scores. Pooling is scaled by those, since a model's own
+    training regions scatter too little.
+    """
     fit = partial(fit_candidate, candidate, columns, seed)
     model, scores = fit(lesson), cross_fit(fit, lesson, seed)
     filled = np.where(np.isnan(scores), model.regions(lesson.bags), scores)
     total, within = _mild_spreads(filled, lesson)
     model = replace(model, temperature=total / 2 if candidate.focal else total, spread=within)
-    return FittedStep(model, HeldOut.pooled_by(model, scores, lesson.bags))
+    return FittedStep(model, HeldOut.pooled_by(model, scores, lesson.bags)), scores
 
 
-def _patient_losses(scores: FloatArray, lesson: Lesson) -> FloatArray:
-    """Each patient's part of the calibrated log loss."""
-    weights = bag_weights(lesson.labels, lesson.patients)
-    slope, offset = platt(scores, lesson.labels, lesson.patients, weights)
-    losses = np.logaddexp(0, (1 - 2 * lesson.labels) * (slope * scores + offset))
-    patients = np.unique(lesson.patients, return_inverse=True)[1]
-    return np.asarray(np.bincount(patients, weights * losses), float)
+def _patient_losses(scores: FloatArray, lesson: Lesson, by_region: bool = False) -> FloatArray:
+    """Each patient's part of the calibrated log loss, of bags or of regions with their labels."""
+    rows = lesson.bags.owners if by_region else slice(None)
+    labels, patients = lesson.labels[rows], lesson.patients[rows]
+    weights = bag_weights(lesson.labels, lesson.patients)[rows]
+    weights = weights * lesson.bags.shares if by_region else weights
+    slope, offset = platt(scores, labels, patients, weights)
+    losses = np.logaddexp(0, (1 - 2 * labels) * (slope * scores + offset))
+    return np.asarray(np.bincount(np.unique(patients, return_inverse=True)[1], weights * losses))
 
 
 class Auto(StepLearner):
@@ -177,14 +183,20 @@ class Auto(StepLearner):
     def _fit_step(self, lesson: Lesson) -> FittedStep:
         several = lesson.bags.sizes[lesson.labels == 1].max() > 1
         candidates = [candidate for candidate in CANDIDATES if several or not candidate.focal]
-        tried = [_try(candidate, self.columns, lesson, self.seed) for candidate in candidates]
+        fits = [_try(candidate, self.columns, lesson, self.seed) for candidate in candidates]
+        tried, scores = [step for step, _ in fits], [regions for _, regions in fits]
         held = np.isfinite(tried[0].held_out.pooled)
         if len(np.unique(lesson.labels[held])) < 2:
             return tried[0]
-        losses = [_patient_losses(step.held_out.pooled[held], lesson[held]) for step in tried]
+        known, regions = lesson[held], held[lesson.bags.owners]
+        losses = [_patient_losses(step.held_out.pooled[held], known) for step in tried]
+        # Large bags are told apart even by a blunt scorer, which would then miss a small lesion.
+        region_losses = [_patient_losses(one[regions], known, by_region=True) for one in scores]
         best = 0
         for index, loss in enumerate(losses):
             gain = losses[best] - loss
+            if not candidates[index].focal:
+                gain = (gain + region_losses[best] - region_losses[index]) / 2
             if gain.sum() > max(gain.std() * np.sqrt(len(gain)), LEAST_GAIN):
                 best = index
         names, totals = [c.name for c in candidates], [float(loss.sum()) for loss in losses]
