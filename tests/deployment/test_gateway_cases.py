@@ -46,6 +46,7 @@ def test_every_file_written_equals_the_embedded_one(lab, lab_cohort, lab_model, 
     slide = tmp_path / "slide.tiff"
     synthetic.write_slide(slide, width_px=1300, height_px=700, seed=3, lesions=1, lesion_um=128)
     held_out = synthetic.write_cohort(tmp_path / "test", patients=4, width_px=224, seed=1)
+    array = synthetic.write_array(tmp_path / "array.tiff", rows=2, columns=3).path
     for name, connect in {
         "deployed": lab.session,
         "embedded": lambda: secondread.connect(store=tmp_path / "store", threads=1),
@@ -54,7 +55,11 @@ def test_every_file_written_equals_the_embedded_one(lab, lab_cohort, lab_model, 
             (outcome,) = session.analyze(slide, tmp_path / name / "a", model=lab_model)
             session.segment(slide, tmp_path / name / "s", segmenter="stain")
             session.evaluate(held_out, tmp_path / name / "e", model=lab_model)
-        assert outcome.result.nuclei
+            others = session.dearray(array, tmp_path / name / "d")
+            codebook = session.textons.fit(held_out, tmp_path / name / "codebook", size=8)
+            image = next(held_out.parent.glob("*.jpg"))
+            others += session.textons.encode(image, tmp_path / name, codebook=codebook, mpp=0.5)
+        assert outcome.result.nuclei and not any(other.error for other in others)
     deployed, embedded = files_in(tmp_path / "deployed"), files_in(tmp_path / "embedded")
     assert Path("a/slide/result.json") in deployed
     assert deployed.keys() == embedded.keys()

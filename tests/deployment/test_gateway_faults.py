@@ -89,7 +89,7 @@ def restarted_when_it_dies(stack, name):
     def supervise():
         while not over.wait(0.05):
             if not stack[name].running:
-                stack.start(name)
+                stack[name].start()
 
     thread = threading.Thread(target=supervise)
     thread.start()
@@ -99,7 +99,8 @@ def restarted_when_it_dies(stack, name):
         over.set()
         thread.join()
         if not stack[name].running:
-            stack.start(name)
+            stack[name].start()
+        stack[name].wait_until_ready()
 
 
 def test_a_slide_that_crashes_a_worker_fails_alone_with_a_reason(lab):
