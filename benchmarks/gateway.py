@@ -39,6 +39,7 @@ from secondread_gateway.models.files import ModelFile
 
 CLIENTS = 50
 SCANS = "scans"
+SIDE_PX = 12_288  # Like a real slide, more than a process keeps decoded.
 _numbers = itertools.count()
 
 
@@ -201,12 +202,12 @@ def _models(measure: Callable[..., Any], connection: Connection, scale: int) -> 
     measure("ListModels", "5 models", pb.ListModelsRequest())
 
 
-def slide(folder: Path, small: bool, side_px: int = 10_240) -> None:
+def slide(folder: Path, small: bool) -> None:
     """From the file to the written results, so the deployed time holds the upload and download.
 
     Both sides are warm, and nothing is cached for the slide.
     """
-    side_px, threads = 1024 if small else side_px, usable_cores()
+    side_px, threads = 1024 if small else SIDE_PX, usable_cores()
     warm, large = new_slide(folder, 1024), new_slide(folder, side_px)
     times: dict[str, list[float]] = {"embedded": [], "deployed": []}
     with (
