@@ -6,10 +6,10 @@ READY := .venv/ready
 DATA := ../shared/data
 OUT ?= out
 
-.PHONY: help run test lint format protos bench starter network up down
+.PHONY: help run test lint format protos bench starter nuclei-weights up down
 
 help:
-	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile
 
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv
@@ -56,6 +56,11 @@ bench: $(READY) ## Run the benchmarks, or those in BENCH="name ..."
 
 starter: $(READY) ## Train the bundled model again on the public cohorts
 	$(BIN)/python -m training.starter $(DATA)
+
+nuclei-weights: $(READY) ## Train the nucleus network again; see docs/model-card-nuclei.md
+	$(PYTHON) -m venv .tools/torch
+	.tools/torch/bin/pip install --quiet torch==2.13.0 onnx --editable .
+	.tools/torch/bin/python -m training.nuclei --data $(DATA)
 
 up: $(READY) ## Start MinIO, Ray, the five services and Prometheus on loopback
 	.ci/tools

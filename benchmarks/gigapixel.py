@@ -53,7 +53,7 @@ def slide_bytes_fetched(stack: Stack, service: str) -> float:
     with urllib.request.urlopen(f"http://127.0.0.1:{stack[service].metrics_port}/metrics") as page:
         families = text_string_to_metric_families(page.read().decode())
     samples = (sample for family in families for sample in family.samples)
-    return sum(s.value for s in samples if s.name == "secondread_slide_fetched_bytes_total")
+    return sum(s.value for s in samples if s.name == "secondread_slide_fetched_bytes")
 
 
 def peak_mib(stack: Stack, service: str) -> float:

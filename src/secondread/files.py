@@ -1,5 +1,6 @@
 """Writing files so that a full disk or a kill never leaves half of one under its name."""
 
+import errno
 import os
 import secrets
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL_SUFFIX = ".partial"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager

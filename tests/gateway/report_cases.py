@@ -22,6 +22,7 @@ from secondread_gateway.pipeline import describing, exports, specimens
 from secondread_gateway.pipeline.bags import bags_of
 from secondread_gateway.pipeline.results import slide_result
 from secondread_gateway.pipeline.run import Run
+from secondread_gateway.reports.scenery import draw_tiles
 from secondread_gateway.reports.slide import write_slide_report
 from secondread_segmenter import service as segmenter
 
@@ -89,6 +90,9 @@ def reported(run, specimen, result, folder, features=None, nucleus_outlines=Fals
     """Writes the report, and gives `folder` with the artefacts in it as a client leaves them."""
     run.epoch += 1
     features = features or exports.region_features(run, specimen)
+    specimen.pictured = []
+    for tile in specimen.nuclei:
+        draw_tiles(run, specimen, [tile])
     write_slide_report(run, specimen, result, features, nucleus_outlines)
     for artefact in run.artefacts():
         path = folder / artefact.name

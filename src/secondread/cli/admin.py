@@ -149,6 +149,8 @@ def delete(
     with session(server, store) as opened:
         removed = opened.jobs.delete(accession, job)
     print(f"Jobs deleted: {removed.jobs}. Slides deleted: {removed.slides}.")
+    if removed.kept_for:
+        print(f"Slides were kept for these jobs, which use them: {', '.join(removed.kept_for)}")
 
 
 def show(store: o.Store = None) -> None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from secondread.errors import Code, SecondreadError
+from secondread.files import NO_ROOM
 
 _logger = logging.getLogger("secondread")
 _logger.addHandler(logging.NullHandler())
@@ -21,6 +22,12 @@ def as_error(error: BaseException, **fields: object) -> SecondreadError:
     """Any exception as the one error type. A fault's own message may quote data, so it is cut."""
     if isinstance(error, SecondreadError):
         return error
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return SecondreadError(
+            f"A temporary file cannot be written: {error.strerror}. Free some space, or set "
+            "TMPDIR to a larger disk.",
+            Code.INTERNAL,
+        )
     frames = traceback.extract_tb(error.__traceback__)
     places = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames]
     log("fault", logging.ERROR, kind=type(error).__name__, stack=places, **fields)

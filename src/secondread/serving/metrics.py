@@ -14,6 +14,7 @@ CALL_SECONDS = Histogram(
 IN_FLIGHT = Gauge("secondread_calls_in_flight", "Calls running or waiting.", ["service"])
 MEGAPIXELS = Counter("secondread_megapixels", "Megapixels done, at 0.5 µm each.", ["service"])
 NUCLEI = Counter("secondread_nuclei", "Nuclei outlined or measured.", ["service"])
+SLIDE_FETCHED = Gauge("secondread_slide_fetched_bytes", "Fetched from S3 by range, since start-up.")
 STORE_UP = Gauge("secondread_store_up", "Whether the store answered the latest probe.")
 CERTIFICATE_EXPIRY = Gauge(
     "secondread_certificate_expiry_timestamp_seconds", "When a certificate ends.", ["certificate"]

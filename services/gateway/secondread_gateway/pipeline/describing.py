@@ -5,7 +5,7 @@ replicas busy.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import shapely
@@ -22,6 +22,8 @@ from secondread.v1.work_pb2 import Region, Tile, TileTable
 from secondread_gateway.pipeline.cores import find_cores
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Batch, Specimen, each, spread, tile_um
+
+WithTiles = Callable[[Run, Specimen, Sequence[TileTable]], None]
 
 _TILES_A_CALL = 4
 _BATCH_UM2 = 4e6
@@ -48,8 +50,10 @@ def find_tissue(run: Run, specimens: Sequence[Specimen]) -> None:
     each(run, "tissue", specimens, survey)
 
 
-def find_nuclei(run: Run, specimens: Sequence[Specimen], segmenter: str) -> None:
-    """Outline and measure each batch of tiles back to back, while its pixels are still decoded."""
+def find_nuclei(
+    run: Run, specimens: Sequence[Specimen], segmenter: str, then: WithTiles | None = None
+) -> None:
+    """Outline and measure each batch of tiles, `then` do more while it is still decoded."""
     total = sum(len(specimen.survey.tiles) for specimen in specimens)
     size = min(math.ceil(total / (4 * run.width)), _TILES_A_CALL) or 1
 
@@ -64,6 +68,8 @@ def find_nuclei(run: Run, specimens: Sequence[Specimen], segmenter: str) -> None
         read = [tile for tile in found if tile.table]
         asked = MeasureTilesRequest(slide=specimen.ref, tiles=read)
         measured = iter(run.featurizer.MeasureTiles(asked).tiles)
+        if then and read:
+            then(run, specimen, read)
         return [(tile, next(measured) if tile.table else tile) for tile in found]
 
     for specimen, pairs in spread(run, "nuclei", specimens, batches, work):

@@ -10,7 +10,12 @@ from secondread.v1.texton_pb2 import EncodeRequest, FitCodebookRequest
 from secondread.v1.work_pb2 import SlideRegions
 from secondread_gateway.models.files import ModelFile
 from secondread_gateway.pipeline.cohorts import Case
-from secondread_gateway.pipeline.describing import count_textons, describe_regions, find_nuclei
+from secondread_gateway.pipeline.describing import (
+    WithTiles,
+    count_textons,
+    describe_regions,
+    find_nuclei,
+)
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 
@@ -33,10 +38,12 @@ class Fitted:
         keys = {name: getattr(self, name) for name in ("segmenter", "codebook", "classifier")}
         return {name: run.workspace.store.get(key) for name, key in keys.items() if key}
 
-    def describe(self, run: Run, specimens: Sequence[Specimen]) -> None:
+    def describe(
+        self, run: Run, specimens: Sequence[Specimen], then: WithTiles | None = None
+    ) -> None:
         """Bring each specimen's tables up to date with these parts. No label is involved."""
         stale = [one for one in specimens if one.described_with[0] != self.segmenter]
-        find_nuclei(run, stale, self.segmenter)
+        find_nuclei(run, stale, self.segmenter, then)
         describe_regions(run, stale)
         parts = self.segmenter, self.codebook, self.recipe.sample_px
         if self.codebook:

@@ -58,6 +58,8 @@ class Specimen:
     nuclei: list[TileTable] = field(default_factory=list)
     measured: list[TileTable] = field(default_factory=list)
     unreadable: list[TileTable] = field(default_factory=list)
+    pictured: list[Tile] = field(default_factory=list)
+    """The tiles that its report has pictures of, in any order."""
     batches: list[Batch] = field(default_factory=list)
     described_with: tuple[str, str, int] = ("", "", 0)
     """The segmenter, codebook and texton sample that its tables came from."""

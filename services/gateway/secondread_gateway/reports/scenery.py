@@ -1,11 +1,10 @@
 """The pictures of a slide that a report has, and where each of them lies, in micrometres."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import shapely
 
@@ -13,7 +12,7 @@ from secondread.messages import to_shape
 from secondread.v1.common_pb2 import Frame
 from secondread.v1.pictures_pb2 import DrawOverviewRequest, DrawTilesRequest
 from secondread.v1.result_pb2 import RegionResult, Result
-from secondread.v1.work_pb2 import Tile
+from secondread.v1.work_pb2 import Tile, TileTable
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 
@@ -21,7 +20,6 @@ FOLDER = "report/"
 """Beside report.html, for all that it needs."""
 
 SHRINKS = (4, 1)
-_TILES_A_CALL = 16
 _STILL_PX = 500
 _PINNED_REGIONS = 5
 
@@ -68,20 +66,20 @@ class Scenery:
         return layers
 
 
+def draw_tiles(run: Run, specimen: Specimen, tiles: Sequence[TileTable]) -> None:
+    """The close pictures of one batch of tiles, with their nuclei."""
+    first = tiles[0].tile
+    output = run.output(f"{specimen.folder}{FOLDER}{first.x_px}-{first.y_px}.bundle.zip")
+    request = DrawTilesRequest(slide=specimen.ref, tiles=tiles, shrinks=SHRINKS, output=output)
+    specimen.pictured.extend(run.segmenter.DrawTiles(request).tiles)
+
+
 def draw_scenery(run: Run, specimen: Specimen) -> Scenery:
-    slide, folder = specimen.ref, run.output(specimen.folder + FOLDER)
-    whole = DrawOverviewRequest(slide=slide, output=folder + "overview.jpg")
-    calls: list[Callable[[], Any]] = [partial(run.segmenter.DrawOverview, whole)]
-    for start in range(0, len(specimen.nuclei), _TILES_A_CALL):
-        batch = DrawTilesRequest(
-            slide=slide,
-            tiles=specimen.nuclei[start : start + _TILES_A_CALL],
-            shrinks=SHRINKS,
-            output=f"{folder}tiles-{start}.bundle.zip",
-        )
-        calls.append(partial(run.segmenter.DrawTiles, batch))
-    overview, *batches = run.map("report", lambda call: call(), calls)
-    return Scenery(overview.window, [tile for batch in batches for tile in batch.tiles])
+    """The overview, once the tiles have been drawn."""
+    output = run.output(f"{specimen.folder}{FOLDER}overview.jpg")
+    whole = DrawOverviewRequest(slide=specimen.ref, output=output)
+    overview = run.step("report", lambda: run.segmenter.DrawOverview(whole))
+    return Scenery(overview.window, sorted(specimen.pictured, key=lambda t: (t.y_px, t.x_px)))
 
 
 def pins(result: Result) -> list[tuple[float, float]]:
