@@ -6,13 +6,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from secondread.client.models import STARTER
 from secondread.errors import SecondreadError
+from secondread.store.parts import Part
 from secondread.v1 import result_pb2 as result
 from secondread.v1.classifier_pb2 import Bag, FitRequest, PredictRequest, RegionTables
 from secondread_classifier.model import COLUMNS
 from secondread_classifier.packing import pack, unpack
 from secondread_classifier.stages.fit import fit
 from secondread_classifier.stages.predict import predict
+from secondread_gateway.models.files import ModelFile
 
 
 @pytest.fixture
@@ -92,6 +95,35 @@ def test_doubts_and_refusals_reach_the_caller_as_coded_reasons(
     assert codes == [result.UNLIKE_TRAINING_DATA] * 5
 
 
+def test_a_region_far_larger_than_any_in_training_is_not_decided(
+    simulate, workspace, tables, request_for
+):
+    part, benign = fit(request_for(), workspace).part, simulate(2, effect=4, seed=1).bags[0]
+    bags = []
+    for nuclei in (800, 801):  # Every training region has 200.
+        benign.nuclei[0] = nuclei
+        bags.append(Bag(tables=[tables(benign)], kind=benign.kind))
+    usual, vast = predict(PredictRequest(part=part, bags=bags), workspace).verdicts
+    assert (usual.status, vast.status) == (result.DECIDED, result.NEEDS_REVIEW)
+    assert [reason.code for reason in vast.reasons] == [result.REGIONS_UNLIKE_TRAINING]
+
+
+def test_the_starter_s_classifier_opens():
+    part = Part.decode(ModelFile.decode(STARTER.read_bytes()).parts["classifier"])
+    assert unpack(part.settings, part.arrays).references.classes == ("benign", "malignant")
+
+
+def test_a_region_whose_texture_was_not_measured_is_not_scored(
+    simulate, workspace, tables, request_for
+):
+    part, (benign,) = fit(request_for(8), workspace).part, simulate(1).bags
+    benign.histograms[1:] = 0
+    bags = [Bag(tables=[tables(benign)]), Bag(tables=[tables(benign, [False, True, True, True])])]
+    partly, wholly = predict(PredictRequest(part=part, bags=bags), workspace).verdicts
+    assert [region.unscored for region in partly.regions] == [0] + [result.UNLIKE_TRAINING_DATA] * 3
+    assert (wholly.status, wholly.probabilities) == (result.CANNOT_ASSESS, [])
+
+
 def test_a_part_does_not_depend_on_the_patients_numbers(workspace, request_for):
     request = request_for(8)
     part = fit(request, workspace).part
@@ -145,6 +177,10 @@ def test_a_damaged_part_is_refused(simulate, method):
         broken["model"][name] = [None]
         with pytest.raises(SecondreadError, match="damaged"):
             unpack(broken, arrays)
+    broken = copy.deepcopy(settings)
+    del broken["model"]["rules"]["cutoffs"]
+    with pytest.raises(SecondreadError, match="damaged"):
+        unpack(broken, arrays)
     with pytest.raises(SecondreadError, match="another release"):
         unpack(settings | {"format": 99}, arrays)
 

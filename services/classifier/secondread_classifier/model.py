@@ -96,7 +96,7 @@ class Model:
         if assessed:
             # A refused region can still raise the alarm: it may be strange for being malignant.
             doubts = self.rules.doubts(classes, log_probabilities, scores.max(axis=0))
-            doubts += self.rules.region_doubts(regions.kind, int(counted.sum()))
+            doubts += self.rules.region_doubts(regions.kind, regions.nuclei[counted])
         else:
             doubts = [(Cause.UNFAMILIAR, UNFAMILIAR)]
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from secondread.arrays import FloatArray, IntArray
 from secondread.errors import SecondreadError
+from secondread.limits import MAX_TEXTONS
 from secondread_classifier.model import COLUMNS, Model, Regions
 from secondread_classifier.novelty import APPEARANCE, MORPHOLOGY
 
 FORMAT = 1
-MAX_TEXTONS = 1_000_000
 
 Arrays = dict[str, Any]
 
@@ -70,7 +70,8 @@ def _read(kind: Any, data: Any, arrays: Mapping[str, Any]) -> Any:
     if get_origin(kind) is tuple:
         return tuple(_read(get_args(kind)[0], item, arrays) for item in data)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return kind(**{k: _read(t, data[k], arrays) for k, t in get_type_hints(kind).items()})
+        hints = get_type_hints(kind).items()  # Only a field with a default may be absent.
+        return kind(**{k: _read(t, data[k], arrays) for k, t in hints if k in data})
     if issubclass(kind, StrEnum):
         return kind(data)
     _require(isinstance(data, kind) and (kind in (str, NoneType) or np.isfinite(data)))

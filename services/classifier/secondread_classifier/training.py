@@ -121,6 +121,7 @@ def train(
         kinds=np.unique([bag.kind for bag in cohort]),
         fewest=int(bags.sizes.min()),
         most=int(bags.sizes.max()),
+        richest=int(max(bag.nuclei.max() for bag in cohort)),
     )
     novelty = Novelty.fit(stack(cohort, APPEARANCE, 0), stack(cohort, MORPHOLOGY, 0).values)
     references = References(tuple(classes), columns, _percentiles(bags, labels, weights))

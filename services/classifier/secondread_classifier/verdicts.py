@@ -11,6 +11,7 @@ from secondread.arrays import BoolArray, FloatArray, IntArray
 SURE = 0.6  # the least probability of a decided class
 SURE_IF_ATYPICAL = 0.8  # the same, for a bag that is also unlike most of that class
 MORE_REGIONS, FEWER_REGIONS = 2, 4  # how far past the training range a bag's size may go
+MORE_NUCLEI = 4  # the same, for one region's
 
 
 class Cause(StrEnum):
@@ -55,7 +56,8 @@ class Rules:
     A class is ruled out when its log probability is under its `cutoffs` entry, provided that it
     had enough `patients` for its entry in `rates`; all three are (classes,). A region whose score
     passes `alarms` (steps,) bars the classes below that step. `kinds` are the kinds of region
-    trained on, and `fewest` and `most` the smallest and largest training bags.
+    trained on, and `fewest` and `most` the smallest and largest training bags. `richest` is the
+    most nuclei in a training region, or 0 if the model does not say.
     """
 
     cutoffs: FloatArray
@@ -65,6 +67,7 @@ class Rules:
     kinds: IntArray
     fewest: int
     most: int
+    richest: int = 0
 
     @property
     def excludable(self) -> BoolArray:
@@ -101,9 +104,9 @@ class Rules:
             doubts.append((Cause.UNCERTAIN, message))
         return doubts
 
-    def region_doubts(self, kind: int, regions: int) -> list[Doubt]:
-        """Why the error rates may not hold for a bag with that kind and number of regions."""
-        doubts = []
+    def region_doubts(self, kind: int, nuclei: FloatArray) -> list[Doubt]:
+        """Why the error rates may not hold for regions of that kind, with (regions,) nuclei."""
+        doubts, regions = [], len(nuclei)
         if kind not in self.kinds:
             doubts.append(
                 "Its regions were not chosen as the model's were in training (drawn, found "
@@ -115,6 +118,12 @@ class Rules:
             doubts.append(
                 f"It has {regions} scored region{'s' * (regions > 1)}, and the training slides "
                 f"had {seen}. Read the top-ranked regions, or train on slides of this size."
+            )
+        if 0 < MORE_NUCLEI * self.richest < nuclei.max():
+            doubts.append(
+                f"A region has {nuclei.max():,.0f} nuclei, and none in training had more than "
+                f"{self.richest:,}, so a small lesion in it would be averaged away. Draw smaller "
+                "regions, or train on regions of this size."
             )
         return [(Cause.OTHER_REGIONS, message) for message in doubts]
 

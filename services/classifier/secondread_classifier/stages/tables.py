@@ -24,6 +24,8 @@ def read_bag(bag: Bag, workspace: Workspace, textons: bool) -> tuple[Regions, Bo
     histograms = np.concatenate(textures) if textures else np.empty((len(rows), 0), np.float32)
     scorable = rows[:, -1] > 0
     usable = scorable & np.isfinite(rows).all(axis=1) & np.isfinite(histograms).all(axis=1)
+    if textons:
+        usable &= histograms.any(axis=1)  # All zeros: no pixel of the region was counted.
     return Regions(rows[:, :-2], histograms, rows[:, -2], bag.kind)[usable], usable, scorable
 
 
