@@ -111,8 +111,13 @@ class FolderStore(Store):
             yield
 
 
+def version_of(status: os.stat_result) -> str:
+    """What a file's `Entry` gives as its version."""
+    return f"{status.st_size}-{status.st_mtime_ns}"
+
+
 def _entry(key: str, status: os.stat_result) -> Entry:
-    return Entry(key, status.st_size, status.st_mtime, f"{status.st_size}-{status.st_mtime_ns}")
+    return Entry(key, status.st_size, status.st_mtime, version_of(status))
 
 
 @contextmanager

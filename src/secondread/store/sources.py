@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from secondread.errors import Code, SecondreadError
 from secondread.store.base import CHUNK_BYTES, Store
-from secondread.store.folder import FolderStore
+from secondread.store.folder import FolderStore, version_of
 from secondread.store.ranges import ranged_file
 from secondread.store.records import load, slide_key, update
 from secondread.v1.records_pb2 import SlideFile, SlideRecord
@@ -39,13 +39,13 @@ def record_files(store: Store, sha256: str, files: Sequence[SlideFile]) -> None:
 
 def link_files(store: FolderStore, paths: Sequence[Path]) -> str:
     """Register local files without copying them, and give the slide's hash."""
-    sha256 = content_hash(paths)
-    files = []
-    for index, path in enumerate(paths):
-        key = slide_key(sha256, f"source/link-{index}")
+    statuses = [path.stat() for path in paths]  # First, so that a change while hashing shows.
+    sha256, files = content_hash(paths), []
+    for index, (path, status) in enumerate(zip(paths, statuses, strict=True)):
+        # A copy gets a link of its own, since a job may be reading the record of the original.
+        key = slide_key(sha256, f"source/link-{index}-{version_of(status)}")
         store.link(key, path)
-        if entry := store.stat(key):
-            files.append(SlideFile(key=key, size=entry.size, version=entry.version))
+        files.append(SlideFile(key=key, size=status.st_size, version=version_of(status)))
     record_files(store, sha256, files)
     return sha256
 
