@@ -141,6 +141,16 @@ def test_deleting_a_research_job_removes_what_was_fitted_on_its_slides(store):
     assert not what_is_left(desk)
 
 
+def test_deleting_a_job_again_after_its_note_has_ended_asks_only_for_valid_keys():
+    desk, keys = Desk(MemoryStore()), []
+    job = desk.submit(CASE)
+    desk.DeleteCase(id=job.id)
+    desk.store.delete_all("deletions/")
+    desk.store.before_write = keys.append
+    assert desk.DeleteCase(id=job.id) == pb.DeleteCaseResponse()
+    assert keys and not [key for key in keys if "//" in key]
+
+
 def test_a_deletion_that_names_nothing_deletes_nothing(store):
     desk = Desk(store)
     job = desk.submit("")

@@ -7,7 +7,7 @@ from secondread.serving.service import Policy
 from secondread.store.usage import kind_of, usage
 from secondread.v1 import jobs_pb2
 from secondread_gateway.jobs.retention import expire
-from tests.gateway.front_desk import Desk, code_of
+from tests.gateway.front_desk import Crash, Desk, MemoryStore, code_of, dying_after
 
 
 def days_on(days):
@@ -58,6 +58,18 @@ def test_an_unfinished_job_keeps_its_slide_and_its_request(desk):
     expire(desk.store, Policy(keep_uploads_days=1, keep_results_days=1), days_on(2))
     assert desk.GetUpload(sha256=slide).complete and desk.ledger.spec(job.id)
     assert desk.GetJob(id=job.id) == job
+
+
+def test_an_expiry_that_was_cut_short_does_not_bar_the_slide_for_another_period():
+    desk, policy = Desk(MemoryStore()), Policy(keep_caches_days=None, keep_uploads_days=7)
+    slide = desk.slide(b"slide")
+    desk.store.before_write = dying_after(1)
+    with pytest.raises(Crash):
+        expire(desk.store, policy, days_on(8))
+    desk.store.before_write = lambda key: None
+    expire(desk.store, policy, time.time())
+    assert not desk.stored(f"slides/{slide}/source/")
+    assert desk.GetUpload(sha256=desk.slide(b"slide")).complete
 
 
 def test_the_walk_counts_the_bytes_of_each_kind(desk):

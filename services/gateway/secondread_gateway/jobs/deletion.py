@@ -66,7 +66,8 @@ def sweep(store: Store, note: JobRecord, unused_since: float) -> None:
         for entry in store.list(SHARED_CACHE):
             if entry.modified <= unused_since + 1:
                 store.delete(entry.key)
-    store.delete(indexes.by_case(note.case_key) + indexes.newest_first(job))
+    if note.case_key:  # A tombstone whose note has ended names no case.
+        store.delete(indexes.by_case(note.case_key) + indexes.newest_first(job))
 
 
 def remove_slide(store: Store, sha256: str, unused_since: float, spare_if_used: bool) -> None:
