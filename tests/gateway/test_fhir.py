@@ -23,7 +23,7 @@ VERDICTS = {
 }
 
 
-def report_on(status, accession="S27-0042", slide_id="A1"):
+def report_on(status, accession="S27-0042", slide_id="A1", synthetic=False):
     slide = Result(
         status=status,
         slide_id=slide_id,
@@ -31,6 +31,7 @@ def report_on(status, accession="S27-0042", slide_id="A1"):
         slide_sha256="1" * 64,
         model_sha256="2" * 64,
         software_version="1.0",
+        synthetic=synthetic,
         **VERDICTS[status],
     )
     result = CaseResult(status=status, slides=[slide, slide], **VERDICTS[status])
@@ -70,6 +71,12 @@ def test_only_a_decided_class_is_coded(status, codes):
     assert [coding["code"] for coding in report["conclusionCode"][0]["coding"]] == codes
     assert ('"code": "benign"' in json.dumps(report)) == (status == DECIDED)
     assert ("dataAbsentReason" in report["contained"][1]) == (status == CANNOT_ASSESS)
+
+
+def test_a_model_trained_on_generated_images_gives_a_report_marked_as_test_data():
+    report = DiagnosticReport.model_validate(report_on(DECIDED, synthetic=True))
+    assert [tag.code for tag in report.meta.security] == ["AIAST", "HTEST"]
+    assert report.conclusion.startswith("The model was trained on generated images")
 
 
 @given(st.sampled_from(list(VERDICTS)), st.text(max_size=8), st.text(max_size=8))

@@ -11,6 +11,7 @@ _PATHOLOGY_STUDY = {
     "text": "Second read of breast histopathology",
 }
 _CAUTION = "Made by research software, not a medical device, and not reviewed by a pathologist."
+_SYNTHETIC = "The model was trained on generated images, so this says nothing about a patient."
 
 
 def diagnostic_report(job: Job) -> dict[str, Any]:
@@ -27,10 +28,14 @@ def diagnostic_report(job: Job) -> dict[str, Any]:
     }
     observations = [_observation(number, slide) for number, slide in enumerate(case.slides, 1)]
     accession = {"type": {"coding": [{"system": _TERMS + "v2-0203", "code": "ACSN"}]}}
+    labels, sentences = [{"system": _TERMS + "v3-ObservationValue", "code": "AIAST"}], []
+    if first.synthetic:
+        labels.append({"system": _TERMS + "v3-ActReason", "code": "HTEST"})
+        sentences.append(_SYNTHETIC)
     return {
         "resourceType": "DiagnosticReport",
         "id": job.id,
-        "meta": {"security": [{"system": _TERMS + "v3-ObservationValue", "code": "AIAST"}]},
+        "meta": {"security": labels},
         "contained": [device, *observations],
         "identifier": [
             {"system": "urn:secondread:job", "value": job.id},
@@ -41,7 +46,7 @@ def diagnostic_report(job: Job) -> dict[str, Any]:
         "code": _PATHOLOGY_STUDY,
         "issued": job.finish_time.ToJsonString(),
         "result": [{"reference": f"#{observation['id']}"} for observation in observations],
-        "conclusion": f"{_words(case)} {_CAUTION}",
+        "conclusion": " ".join([*sentences, _words(case), _CAUTION]),
         "conclusionCode": [_concept(case)],
     }
 
