@@ -101,6 +101,11 @@ def analysis(count=1, **slide):
     return {"analysis": {"slides": [{"sha256": SHA, **slide}] * count}}
 
 
+def cohort(**fields):
+    labels = {SHA: "benign", "f" * 64: "malignant"}
+    return [{"input": {"sha256": key}, "label": label, **fields} for key, label in labels.items()]
+
+
 @pytest.mark.parametrize(
     ("spec", "code"),
     [
@@ -121,6 +126,10 @@ def analysis(count=1, **slide):
         ),
         ({"segmentation": {"slide": {"sha256": SHA}, "segmenter": "best"}}, Code.BAD_INPUT),
         ({"training": {"cohort": [{"input": {"sha256": SHA}}]}}, Code.BAD_INPUT),
+        ({"training": {"cohort": cohort(), "recipe": {"miss_rate": 0.4}}}, Code.NOT_READY),
+        ({"training": {"cohort": cohort(), "recipe": {"miss_rate": 0.6}}}, Code.BAD_INPUT),
+        ({"evaluation": {"cohort": cohort(split="test"), "model": SHA}}, Code.NOT_READY),
+        ({"evaluation": {"cohort": cohort(split="train"), "model": SHA}}, Code.BAD_INPUT),
     ],
 )
 def test_a_job_that_cannot_run_is_refused_before_it_is_recorded(desk, spec, code):

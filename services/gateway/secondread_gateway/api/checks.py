@@ -71,6 +71,8 @@ def _check_evaluation(evaluation: Evaluation) -> None:
     cohorts.check_cohort(evaluation.cohort)
     if evaluation.model and (evaluation.methods or evaluation.recipe.preset):
         raise SecondreadError("Give either --model, or --method or --preset; not both.")
+    if all(image.split == "train" for image in evaluation.cohort):
+        raise SecondreadError("Every row's split is train. Mark some as test, or drop the column.")
     if not evaluation.model:
         cohorts.ordered_classes(evaluation.cohort, evaluation.classes)
         for method in evaluation.methods or [""]:

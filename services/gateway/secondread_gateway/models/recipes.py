@@ -31,8 +31,8 @@ def complete(asked: Recipe, method: str = "") -> Recipe:
         Recipe(features=METHODS[chosen.method][0], miss_rate=0.05, false_alarm_rate=0.2),
         chosen,
     )
-    if not (0 < recipe.miss_rate < 1 and 0 < recipe.false_alarm_rate < 1):
-        raise SecondreadError("--miss-rate and --false-alarm-rate are shares, between 0 and 1.")
+    if not (0 < recipe.miss_rate < 0.5 and 0 < recipe.false_alarm_rate < 0.5):
+        raise SecondreadError("--miss-rate and --false-alarm-rate are shares, between 0 and 0.5.")
     if recipe.features not in ("textons", "all"):
         for field in ("bank", "size", "sample_px", "normalise"):
             recipe.ClearField(field)
