@@ -9,18 +9,20 @@ from numpy.typing import NDArray
 
 from secondread.arrays import FloatArray, IntArray
 from secondread.errors import SecondreadError
+from secondread.limits import MAX_TEXTONS
 from secondread_texton.banks import Bank, bank_named
 from secondread_texton.search import Tree, principal_axes, rotate
 
-MIN_SIZE, MAX_SIZE = 2, 20_000
+MIN_SIZE = 2
 _KIND, _FORMAT = "textons", 1
 _LARGEST_RESPONSE = 1e4
 
 
 def check_size(size: int) -> None:
-    if not MIN_SIZE <= size <= MAX_SIZE:
+    if not MIN_SIZE <= size <= MAX_TEXTONS:
         raise SecondreadError(
-            f"A codebook cannot have {size:,} textons. Give --size from {MIN_SIZE} to {MAX_SIZE:,}."
+            f"A codebook cannot have {size:,} textons. "
+            f"Give --size from {MIN_SIZE} to {MAX_TEXTONS:,}."
         )
 
 
@@ -59,7 +61,7 @@ class Codebook:
         if not (
             isinstance(normalise, bool)
             and centres.dtype == np.float32
-            and MIN_SIZE <= len(centres) <= MAX_SIZE
+            and MIN_SIZE <= len(centres) <= MAX_TEXTONS
             and (np.abs(centres) < _LARGEST_RESPONSE).all()
         ):
             raise _unusable("is damaged")
