@@ -18,11 +18,11 @@ SIZES_PX = (2304, 3072, 4096)
 
 
 def real_mosaics(session: Session, folder: Path) -> None:
-    """The model has seen no patient of the mosaic. A region is where its centre is."""
+    """The model has seen no patient of the mosaic. A field ranks by the best region centred in it."""
     folds = list(patient_folds(cohort_rows("ucsb"), 3))
     for number, (train, _) in enumerate(folds):
         session.train(write_table(folder / "train.csv", train), folder / f"{number}.model")
-    ranks, regions = [], []
+    ranks = []
     for trial in range(TRIALS):
         rng, number = np.random.default_rng(trial), trial % len(folds)
         benign, malignant = (
@@ -36,12 +36,11 @@ def real_mosaics(session: Session, folder: Path) -> None:
         session.analyze(folder / "mosaic.tiff", folder, model=folder / f"{number}.model")
         rows = [row for row in read_csv(folder / "mosaic" / "regions.csv") if row["rank"]]
         cells = [tuple(int(float(row[axis]) * MPP // CELL_UM) for axis in "xy") for row in rows]
-        ranks.append(cells.index(place) + 1 if place in cells else len(rows) + 1)
-        regions.append(len(rows))
+        fields = list(dict.fromkeys(cells))
+        ranks.append(fields.index(place) + 1 if place in fields else CELLS**2)
     print(
         f"The malignant field is in the top three in {sum(rank <= 3 for rank in ranks)} of "
-        f"{TRIALS} mosaics of {CELLS**2} fields. Its ranks are {ranks}, among {min(regions)} to "
-        f"{max(regions)} regions."
+        f"{TRIALS} mosaics of {CELLS**2} fields. Its ranks are {ranks}."
     )
 
 

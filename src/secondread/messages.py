@@ -19,10 +19,6 @@ def from_window(window: Window) -> work_pb2.Tile:
     return work_pb2.Tile(**vars(window))
 
 
-def to_frame(frame: common_pb2.Frame) -> Frame:
-    return Frame(frame.width_px, frame.height_px, frame.mpp_x, frame.mpp_y)
-
-
 def from_frame(frame: Frame) -> common_pb2.Frame:
     return common_pb2.Frame(**vars(frame))
 

@@ -3,8 +3,16 @@ import csv
 import pytest
 
 from secondread import synthetic
+from secondread.client.connection import Connection
+from secondread.client.maps import read_map
+from secondread.client.models import Models
+from secondread.serving.embedded import embedded_gateway
+from secondread.store import FolderStore
+from secondread.store.sources import link_files
 from secondread.synthetic.cohorts import write_table
 from secondread.v1 import result_pb2 as pb
+from secondread.v1.common_pb2 import TOP_LEFT, ArraySpec, SlideInput
+from secondread.v1.jobs_pb2 import Analysis, JobSpec
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +77,21 @@ def test_an_ambiguous_array_stops_with_an_overview_until_it_is_settled(session, 
         first = next(csv.DictReader(file))
     assert (first["row"], first["column"], first["status"]) == ("1", "1", "ok")
     assert float(first["x"]) == pytest.approx(full.cores[-1].x_px, abs=5)
+
+
+def test_a_patient_with_cores_on_a_failed_array_is_not_decided_benign(home, model, array, field):
+    store = FolderStore(home / "store")
+    spec = ArraySpec(map=read_map(array.map_path), origin=TOP_LEFT)
+    slides = [
+        SlideInput(sha256=link_files(store, [path]), array=spec, mpp=0.5)
+        for path in (array.path, field("no-cores.jpg"))
+    ]
+    with embedded_gateway(store, 2, "") as channel:
+        connection = Connection(channel, store)
+        analysis = Analysis(slides=slides, model=Models(connection).add(model).sha256)
+        with connection.job(JobSpec(analysis=analysis), lambda job: None) as job:
+            read, failed = job.result.slides
+
+    assert failed.error.message and {patient.cores for patient in read.patients} == {4}
+    mild = [patient for patient in read.patients if patient.label == "benign"]
+    assert mild and all(pb.INCOMPLETE in [r.code for r in patient.reasons] for patient in mild)

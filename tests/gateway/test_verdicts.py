@@ -50,3 +50,10 @@ def test_what_was_not_measured_holds_back_all_but_the_worst(label, share, unread
 def test_the_cause_named_is_the_one_that_took_the_tissue():
     coverage = Coverage(tissue_um2=10, left_out_um2={"blur": 7, "pen": 1})
     assert verdicts.of_nothing_scored([], coverage).reasons[0].code == OUT_OF_FOCUS
+
+
+def test_a_slide_with_almost_no_nuclei_found_is_not_decided_mild():
+    answer = BagVerdict(status=DECIDED, label=0, probabilities=[0.9, 0.1])
+    for sparse_um2, status in (5, DECIDED), (9, NEEDS_REVIEW):
+        coverage = Coverage(tissue_um2=10, scored_um2=10, sparse_um2=sparse_um2)
+        assert verdicts.qualified(answer, 2, coverage, False, 0, False).status == status

@@ -15,6 +15,7 @@ from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED, NEEDS_REVIEW, Cover
 
 SCORED_FOR_A_DECISION = 0.9
 SCORED_FOR_A_LEANING = 0.5
+MOST_SPARSE = 0.75
 
 _NOTHING_SCORED = {
     pb.NO_TISSUE: "No tissue was found. Check the image, and any regions drawn on it.",
@@ -96,6 +97,12 @@ def qualified(
             message = f"Only {int(share * 100)}% of the tissue was scored (left out: {causes})."
             status = CANNOT_ASSESS if share < SCORED_FOR_A_LEANING else NEEDS_REVIEW
             verdict = verdict.doubted(pb.INCOMPLETE, message, status)
+        if coverage.sparse_um2 > MOST_SPARSE * coverage.tissue_um2:
+            message = (
+                f"{coverage.sparse_um2 / coverage.tissue_um2:.0%} of the tissue has too few nuclei "
+                "for a score. That may be fat, or cells too pale to find."
+            )
+            verdict = verdict.doubted(pb.INCOMPLETE, message, NEEDS_REVIEW)
     if advisory and verdict.status != CANNOT_ASSESS:
         message = (
             "This model has not seen your laboratory's slides, so it gives a leaning only. Train "

@@ -317,10 +317,13 @@ class Coverage(_message.Message):
     TISSUE_UM2_FIELD_NUMBER: _builtins.int
     SCORED_UM2_FIELD_NUMBER: _builtins.int
     LEFT_OUT_UM2_FIELD_NUMBER: _builtins.int
+    SPARSE_UM2_FIELD_NUMBER: _builtins.int
     tissue_um2: _builtins.float
     """Tissue asked for, artefacts included."""
     scored_um2: _builtins.float
     """Tissue that was measured."""
+    sparse_um2: _builtins.float
+    """The part of `scored_um2` that has too few nuclei for a score, like fat."""
     @_builtins.property
     def left_out_um2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The rest by cause, such as "pen", "fold" or "blur"."""
@@ -331,10 +334,11 @@ class Coverage(_message.Message):
         tissue_um2: _builtins.float = ...,
         scored_um2: _builtins.float = ...,
         left_out_um2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        sparse_um2: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["left_out_um2", b"left_out_um2", "scored_um2", b"scored_um2", "tissue_um2", b"tissue_um2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["left_out_um2", b"left_out_um2", "scored_um2", b"scored_um2", "sparse_um2", b"sparse_um2", "tissue_um2", b"tissue_um2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,12 +26,14 @@ from secondread_classifier.learners.base import (
     cross_fit,
 )
 from secondread_classifier.learners.calibration import platt
+from secondread_classifier.learners.rescaling import rescaled
 from secondread_classifier.learners.witnesses import find_witnesses
 from secondread_classifier.linear import Linear, Pooling, Scaling
 
 MAX_REGIONS = 6000  # sampled for one fit
 KNEE = 3.0  # standard deviations
 FOCAL_ROUNDS = 3
+SCALES = (1, 0.87, 1.15)  # Scanners' stated resolutions, and tissue shrinkage, differ this much.
 LEAST_GAIN = 0.01  # in log loss, for a later candidate to take over
 
 
@@ -77,16 +79,24 @@ def _standardise(lesson: Lesson, weights: FloatArray) -> Scaling:
 
 
 def _ridge(
-    scaled: FloatArray, labels: IntArray, weights: FloatArray, prior: _Prior, bags: int
+    views: FloatArray, labels: IntArray, weights: FloatArray, prior: _Prior, bags: int
 ) -> tuple[FloatArray, float]:
     """The most probable weights and bias, with the evidence counted in bags, not regions.
 
+    `views` is (views, regions, features): each region as several resolutions would show it.
     scikit-learn's logistic regression takes no prior mean, so this gives the loss to L-BFGS.
     """
     used = weights > 0
     evidence = (weights / np.bincount(labels, weights)[labels])[used] * bags / 2
-    signs, offsets = 1 - 2 * labels[used], scaled[used] @ prior.mean
-    design = np.column_stack([scaled[used] * prior.spread, np.ones(len(signs))])
+    evidence, signs = (
+        np.tile(evidence / len(views), len(views)),
+        np.tile(1 - 2 * labels[used], len(views)),
+    )
+    scaled = np.concatenate(views[:, used])
+    design, offsets = (
+        np.column_stack([scaled * prior.spread, np.ones(len(signs))]),
+        scaled @ prior.mean,
+    )
 
     def loss(steps: FloatArray) -> tuple[float, FloatArray]:
         wrongness, pull = signs * (design @ steps + offsets), np.append(steps[:-1], 0)
@@ -104,7 +114,8 @@ def fit_candidate(
     bags, labels = lesson.bags, lesson.labels[lesson.bags.owners]
     per_bag = bag_weights(lesson.labels, lesson.patients)
     scaling = _standardise(lesson, per_bag[bags.owners] * bags.shares)
-    scaled = scaling(bags)
+    views = np.stack([scaling(rescaled(bags, columns, factor)) for factor in SCALES])
+    scaled = views[0]
     features, textons = bags.values.shape[1], bags.histograms.shape[1]
     variances = [1 / max(features, 1), candidate.texture / max(textons, 1)]
     mean = np.pad(expected_weights(columns), (0, features + textons - len(columns)))
@@ -123,11 +134,11 @@ def fit_candidate(
         for _ in range(FOCAL_ROUNDS):
             weights = hard.copy()
             weights[tops] += per_bag * lesson.labels
-            w, bias = _ridge(scaled, labels, weights, prior, len(bags))
+            w, bias = _ridge(views, labels, weights, prior, len(bags))
             tops = bags.argmax(scaled @ w)
             hard[tops] += per_bag * (1 - lesson.labels) / 2
     else:
-        w, bias = _ridge(scaled, labels, weights, prior, len(bags))
+        w, bias = _ridge(views, labels, weights, prior, len(bags))
     return Linear(scaling, w, bias, borderline(scaled, scaled @ w + bias, lesson), Pooling.SOFT)
 
 

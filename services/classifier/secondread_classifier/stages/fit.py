@@ -10,7 +10,7 @@ from secondread_classifier.packing import FORMAT, pack
 from secondread_classifier.stages.tables import read_bag
 from secondread_classifier.training import FALSE_ALARM_RATE, MISS_RATE, Recipe, train
 
-VERSION = 4
+VERSION = 5
 
 
 def fit(request: FitRequest, workspace: Workspace) -> FitResponse:

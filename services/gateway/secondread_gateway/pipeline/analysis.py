@@ -1,10 +1,14 @@
 """An analysis: the slides of one case, a model, and a verdict with its evidence."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 from secondread import __version__
 from secondread.messages import from_error
 from secondread.v1 import result_pb2
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest
 from secondread.v1.jobs_pb2 import Analysis, Job
+from secondread.v1.models_pb2 import Manifest
 from secondread.v1.result_pb2 import CaseResult, Result
 from secondread_gateway import verdicts
 from secondread_gateway.models.files import ModelFile
@@ -29,6 +33,8 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
     fitted.describe(run, specimens, then=draw_tiles)
     each(run, "table of nuclei", specimens, lambda specimen: _export_nuclei(run, specimen))
 
+    patients = _cores_by_patient(run, specimens, fitted.classifier, manifest)
+
     def identity(specimen: Specimen) -> Result:
         return Result(
             classes=classes,
@@ -44,7 +50,9 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
     def conclude(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:
         bags = bags_of(specimen)
         answers = run.step("verdict", lambda: predict(run, fitted.classifier, bags, explain=True))
-        result, verdict = slide_result(specimen, bags, answers, classes, manifest.advisory)
+        result, verdict = slide_result(
+            specimen, bags, answers, classes, manifest.advisory, patients
+        )
         result.MergeFrom(identity(specimen))
         features = exports.region_features(run, specimen)
         exports.write_regions_csv(run, specimen, result, features)
@@ -62,6 +70,24 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
         found.append(verdict)
     case = verdicts.worst(found, len(classes), "slides")
     return Job(result=CaseResult(**case.fields(classes), slides=summaries))
+
+
+def _cores_by_patient(
+    run: Run, specimens: Sequence[Specimen], classifier: str, manifest: Manifest
+) -> dict[str, list[verdicts.Verdict]]:
+    """A patient may have cores on several arrays, and one of those may have failed."""
+    patients = defaultdict(list)
+    for specimen in (one for one in specimens if one.input.array.map.entries):
+        bags = bags_of(specimen)
+        answers = guarded(specimen, predict, run, classifier, bags, False)
+        if answers is None:
+            for entry in (entry for entry in specimen.input.array.map.entries if not entry.control):
+                patients[entry.patient].append(_failure(specimen)[1])
+            continue
+        for bag, answer in zip(bags, answers.verdicts, strict=True):
+            verdict = bag.verdict(answer, len(manifest.classes), manifest.advisory)
+            patients[bag.place.entry.patient if bag.place else ""].append(verdict)
+    return {patient: cores for patient, cores in patients.items() if patient}
 
 
 def _failure(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:

@@ -90,7 +90,13 @@ class Bag:
         left_out.update({"unreadable": max(more_um2, 0)})
         measured_um2 = sum(row.region.tissue_um2 for row in rows if row.unscored in _MEASURED)
         scored_um2 = max(min(tissue_um2 - left_out.total(), measured_um2), 0)
-        return Coverage(tissue_um2=tissue_um2, scored_um2=scored_um2, left_out_um2=+left_out)
+        sparse_um2 = sum(row.region.tissue_um2 for row in rows if row.unscored == _MEASURED[1])
+        return Coverage(
+            tissue_um2=tissue_um2,
+            scored_um2=scored_um2,
+            left_out_um2=+left_out,
+            sparse_um2=min(sparse_um2, scored_um2),
+        )
 
     def verdict(self, answer: BagVerdict, classes: int, advisory: bool) -> verdicts.Verdict:
         """The classifier's answer, held to the rules on what was not measured."""

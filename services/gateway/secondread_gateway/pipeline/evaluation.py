@@ -18,8 +18,6 @@ from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.scoring import HeldOut, write_scores
 from secondread_gateway.pipeline.specimens import Specimen
 
-_FOLDS = 5
-
 
 def evaluate_model(
     run: Run, evaluation: Evaluation, model: ModelFile, trained_by: JobSpec | None
@@ -45,7 +43,7 @@ def cross_validate(run: Run, evaluation: Evaluation) -> Job:
     request = SplitRequest(
         classes=classes,
         bags=[case.message() for case in cases],
-        folds=evaluation.folds or _FOLDS,
+        folds=evaluation.folds,
         train_fraction=evaluation.train_fraction,
         repeats=evaluation.repeats or 1,
         seed=evaluation.recipe.seed,
@@ -124,8 +122,8 @@ def _refuse_overlap(
         )
     if trained_by is None:
         run.notes.append(
-            "Patient overlap with the training data is unchecked: the model was not trained in "
-            "this store."
+            "Patient overlap with the training data is unchecked: this store has no record "
+            "of the model's training."
         )
         return
     training = [image for image in trained_by.training.cohort if image.split != "test"]

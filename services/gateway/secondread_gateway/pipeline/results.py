@@ -1,7 +1,7 @@
 """Building a slide's result from its bags and the classifier's answers."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import shapely
 
@@ -20,7 +20,9 @@ def slide_result(
     answers: PredictResponse,
     classes: Sequence[str],
     advisory: bool,
+    patients: Mapping[str, Sequence[Verdict]],
 ) -> tuple[Result, Verdict]:
+    """`patients` has the verdicts on each patient's cores, on all of the job's arrays."""
     pairs = list(zip(bags, answers.verdicts, strict=True))
     found = [bag.verdict(answer, len(classes), advisory) for bag, answer in pairs]
     verdict = verdicts.worst(found, len(classes), "cores")
@@ -40,6 +42,10 @@ def slide_result(
         result.regions.append(_region(specimen, row, rank, names.get(row.region.id, "")))
     if specimen.is_array:
         _add_cores(result, specimen, bags, found, classes)
+        for patient in dict.fromkeys(core.patient for core in result.cores if not core.control):
+            if cores := patients.get(patient):
+                fields = verdicts.worst(cores, len(classes), "cores").fields(classes)
+                result.patients.append(PatientResult(patient=patient, cores=len(cores), **fields))
     return result, verdict
 
 
@@ -76,7 +82,6 @@ def _add_cores(
     classes: Sequence[str],
 ) -> None:
     by_place = {id(bag.place): verdict for bag, verdict in zip(bags, found, strict=True)}
-    by_patient: defaultdict[str, list[Verdict]] = defaultdict(list)
     for place in specimen.places:
         core, entry, verdict = place.core, place.entry, by_place.get(id(place))
         if verdict or entry.control:
@@ -91,11 +96,6 @@ def _add_cores(
                     **(verdict.fields(classes) if verdict else {}),
                 )
             )
-        if verdict and entry.patient:
-            by_patient[entry.patient].append(verdict)
-    for patient, cores in by_patient.items():
-        fields = verdicts.worst(cores, len(classes), "cores").fields(classes)
-        result.patients.append(PatientResult(patient=patient, cores=len(cores), **fields))
 
 
 def _summed(coverages: Sequence[Coverage]) -> Coverage:
@@ -106,6 +106,7 @@ def _summed(coverages: Sequence[Coverage]) -> Coverage:
         tissue_um2=sum(coverage.tissue_um2 for coverage in coverages),
         scored_um2=sum(coverage.scored_um2 for coverage in coverages),
         left_out_um2=left_out,
+        sparse_um2=sum(coverage.sparse_um2 for coverage in coverages),
     )
 
 
