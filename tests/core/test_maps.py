@@ -76,6 +76,11 @@ def test_an_empty_row_with_a_heading_keeps_its_place(read):
     assert read(",1,2\nA,P1,P2\nB,,\nC,,P3") == {"1.1.1": "P1", "1.1.2": "P2", "1.3.2": "P3"}
 
 
+def test_a_short_last_row_is_not_a_remark(read):
+    assert read("P1,P2,P3\nP4,P5,P6\nP17")["1.3.1"] == "P17"
+    assert read("P1,P2,P3\nP4,P5,P6\nliver,-,empty")["1.3.1"] == "control"
+
+
 def test_patients_numbered_from_one_are_not_headings(read):
     assert list(read("1,2,3\n4,5,6").values()) == list("123456")
     assert list(read("1,3,5\n2,4,6").values()) == list("135246")
@@ -115,6 +120,10 @@ def test_merged_cells_of_a_workbook_are_replicate_cores(read):
         (",1,2\nA,P1,P2,,P3\nB,P4,P5", "'P3' is outside"),
         ("1,2,3\n101,102,103", "headings or patients"),
         ("control,-", "no patient"),
+        ("P1,P2,P3\nP4,P5,P6\ncut 2020", "'cut 2020' could be a remark"),
+        ("P1,P2,P3\nP4,P5,P6\n\nrecut", "'recut' could be a remark"),
+        (",TMA 7\nP1,P2,P3\nP4,P5,P6", "'TMA 7' could be a remark"),
+        ("P1,P2,,thin\nP3,P4\nP5,P6", "'thin' could be a remark"),
     ],
 )
 def test_a_doubtful_map_is_refused(read, content, cause):

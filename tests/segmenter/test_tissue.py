@@ -83,14 +83,37 @@ def test_unscanned_areas_are_glass(section):
     np.testing.assert_array_equal(cover_of(rgb), cover_of(section))
 
 
-@pytest.mark.parametrize("ink", [(30, 130, 90), (30, 70, 170), (35, 35, 40)])
+@pytest.mark.parametrize(
+    "ink",
+    [(30, 130, 90), (30, 70, 170), (35, 35, 40), (215, 40, 50), (240, 140, 30), (240, 225, 60)],
+)
 def test_ink_over_tissue_is_left_out_and_ink_on_glass_is_ignored(section, ink):
     rgb = section.copy()
     rgb[230:280, 20:580] = ink
     cover = cover_of(rgb)
     assert share(cover[230:280, 100:400], Cover.PEN) > 0.85
-    assert not cover[:, 420:].any()
+    assert not cover[:, 440:].any()
     assert share(cover[100:220, 100:400], Cover.TISSUE) > 0.99
+
+
+@pytest.mark.parametrize("ink", [(215, 40, 50), (240, 140, 30), (240, 225, 60), (30, 70, 170)])
+def test_ink_that_the_tissue_shows_through_is_left_out(section, ink):
+    rgb = section.copy()
+    rgb[230:280] = section[230:280] / 255 * ink
+    assert share(cover_of(rgb)[230:280, 100:400], Cover.PEN) > 0.85
+
+
+def test_ink_along_the_edge_of_tissue_is_lost_tissue(section):
+    rgb = section.copy()
+    rgb[100:400, 380:400] = (30, 130, 90)
+    assert share(cover_of(rgb)[110:390, 380:400], Cover.PEN) == 1
+
+
+@pytest.mark.parametrize("colour", [(240, 120, 130), (200, 40, 110), (150, 100, 55)])
+def test_strong_eosin_and_brown_stain_are_not_ink(section, colour):
+    rgb = section.copy()
+    rgb[120:200, 120:200] = colour
+    assert share(cover_of(rgb)[BLOCK], Cover.TISSUE) > 0.99
 
 
 def test_a_coverslip_edge_is_not_tissue(section):

@@ -1,17 +1,20 @@
 """An array map drawn as a grid: which block, row and column each cell is."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
 from secondread.client.sheets import letters_to_number
-from secondread.client.tables import folded
+from secondread.client.tables import folded, is_blank
 from secondread.errors import SecondreadError
 
 Place = tuple[int, int, int]
 Cells = list[list[str]]
 # The number of each row or column; None for one that is a gap between blocks, or a heading.
 Numbers = list[int | None]
+
+NO_CORE = {"empty", "blank", "none", "gap", "x", "no core"}
 
 _ORDINAL = re.compile(
     r"(?:(?:row|column|col|block)[ ._]*|[rc](?=\d))?(?:([0-9]{1,9})(?:\.0*)?|([a-z]{1,2}))"
@@ -143,7 +146,38 @@ def _unheaded(cells: Cells) -> tuple[Numbers, Numbers]:
     if len(lines) > 1 and _is_title(cells, lines[0]):
         cells = [row if y != lines[0] else [""] * len(row) for y, row in enumerate(cells)]
     columns = [list(column) for column in zip(*cells, strict=True)]
-    return _positions(cells), _positions(columns)
+    down, across = _positions(cells), _positions(columns)
+    body = [
+        [text for text, column in zip(row, across, strict=True) if column]
+        for row, number in zip(cells, down, strict=True)
+        if number
+    ]
+    _refuse_remarks(body)
+    _refuse_remarks([list(column) for column in zip(*body, strict=True)])
+    return down, across
+
+
+def _refuse_remarks(lines: Cells) -> None:
+    """A line that is mostly empty, and whose text is written like no other, may be a remark."""
+    named = [[text for text in line if _names_patient(text)] for line in lines]
+    forms = [set(map(_form, line)) for line in named]
+    lines_with = Counter(form for line in forms for form in line)
+    fullest = max(map(len, named), default=0)
+    for line, own in zip(named, forms, strict=True):
+        if 0 < len(line) < fullest / 2 and all(lines_with[form] == 1 for form in own):
+            raise SecondreadError(
+                f"{line[0]!r} could be a remark or a patient. Delete it if it is a remark. "
+                f"{_ADD_HEADINGS}"
+            )
+
+
+def _names_patient(text: str) -> bool:
+    return not (is_blank(text) or is_control(text) or folded(text) in NO_CORE)
+
+
+def _form(text: str) -> str:
+    """`a9-9` for `S21-1234`, and for any id that is written the same way."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]+", "a", text))
 
 
 def _is_title(cells: Cells, y: int) -> bool:

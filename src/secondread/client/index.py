@@ -23,7 +23,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; max-width: 80rem; 
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: .45rem .7rem;
   border-bottom: 1px solid #d9dde2 }
-tbody th { overflow-wrap: anywhere; min-width: 10rem }
+tbody th { overflow-wrap: anywhere; width: 16rem }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 .tag { padding: .1rem .55rem; border-radius: .25rem; font-weight: 600; white-space: nowrap }
 .worse { background: #a3161c; color: #fff }

@@ -1,5 +1,7 @@
 """A user's options and files as the messages that the gateway takes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
 
@@ -26,6 +28,15 @@ class RecipeOptions(TypedDict, total=False):
     seed: int | None
 
 
+@contextmanager
+def checking_options() -> Iterator[None]:
+    """Around the making of a message, which refuses a value that its field cannot hold."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise SecondreadError(f"An option is not valid: {error}") from None
+
+
 def recipe_of(options: RecipeOptions, method: str | None = None) -> Recipe:
     given = {name: value for name, value in options.items() if value is not None}
     regions = given.pop("regions", "drawn")
@@ -34,10 +45,8 @@ def recipe_of(options: RecipeOptions, method: str | None = None) -> Recipe:
     for name in ("size", "miss_rate", "false_alarm_rate"):
         if given.get(name) == 0:
             raise SecondreadError(f"--{name.replace('_', '-')} must be more than 0.")
-    try:
+    with checking_options():
         return Recipe(method=method, auto_regions=regions == "auto", **given)  # type: ignore[arg-type]
-    except (TypeError, ValueError) as error:
-        raise SecondreadError(f"A training option is not valid: {error}") from None
 
 
 def slide_template(

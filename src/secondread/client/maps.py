@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from secondread.client.files import naming
-from secondread.client.grids import Place, grid_cells, has_headings, is_control, ordinal
+from secondread.client.grids import NO_CORE, Place, grid_cells, has_headings, is_control, ordinal
 from secondread.client.sheets import Sheet, read_sheets
 from secondread.client.spellings import Classes, Spellings
 from secondread.client.tables import (
@@ -30,7 +30,6 @@ _NAMES = {
     "patient": (*PATIENT_NAMES, "id"),
     "control": ("control", "is_control"),
 }
-_EMPTY = {"empty", "blank", "none", "gap", "x", "no core"}
 # Ids hold slashes and colons too, so only a word can be a label.
 _WITH_LABEL = re.compile(
     r"(.+?)(?:\s*[|:;/\n(]\s*([^\W\d_]{3}[^\d|:;/\n()]*)\)?|[\s,]+(benign|malignant))",
@@ -86,7 +85,7 @@ def _entry(place: Place, patient: str, label: str, control: bool = False) -> Map
     if control or is_control(patient) or folded(label) in ("control", "marker"):
         return MapEntry(block=block, row=row, column=column, control=True)
     label = "" if is_blank(label) else label
-    if folded(patient) in _EMPTY or folded(label) in ("empty", "blank"):
+    if folded(patient) in NO_CORE or folded(label) in ("empty", "blank"):
         return None
     if not is_blank(patient):
         return MapEntry(block=block, row=row, column=column, patient=patient, label=label)

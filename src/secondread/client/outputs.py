@@ -19,6 +19,8 @@ from secondread.v1.result_pb2 import CoreResult, PatientResult, Result, Status
 _BUNDLE = ".bundle.zip"
 _LAST = ("report.html", "result.json")
 """Written after what they refer to, so that either being there means that the rest is."""
+_NOT_FOR_A_SLIDE = ("", ".", "..", "summary.csv", "patients.csv", "index.html")
+_LONGEST_STEM_BYTES = 251  # A name has 255 at most, with its suffix.
 OF_A_SLIDE = (
     *("result.json", "report.html", "regions.csv", "regions.geojson"),
     *("nuclei.parquet", "nuclei.geojson", "array.png"),
@@ -47,10 +49,12 @@ def prepare_folder(folder: Path) -> Path:
 
 def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to write over something that this command reads, or over a folder."""
-    read = {path.resolve() for path in inputs}
+    read = set(map(os.path.realpath, inputs))  # Unlike Path.resolve, it takes a loop of links.
     for output in outputs:
-        if output.resolve() in read or output.is_dir():
-            what = "a folder" if output.is_dir() else "one of the inputs"
+        with writing_to(output):
+            is_folder = output.is_dir()
+        if is_folder or os.path.realpath(output) in read:
+            what = "a folder" if is_folder else "one of the inputs"
             raise SecondreadError(
                 f"{output} would be written, and is {what}. Choose another --out."
             )
@@ -59,6 +63,8 @@ def spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 def stems(paths: Sequence[Path]) -> list[str]:
     """The names that results go under. Many file systems ignore case, so this does too."""
     names = [path.resolve().name if os.path.isdir(path) else path.stem for path in paths]  # noqa: PTH112
+    names = [f"{name}_" if name.casefold() in _NOT_FOR_A_SLIDE else name for name in names]
+    names = [os.fsdecode(os.fsencode(name)[:_LONGEST_STEM_BYTES]) for name in names]
     first: dict[str, int] = {}
     for index, name in enumerate(names):
         if (earlier := first.setdefault(name.casefold(), index)) != index:

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from secondread.client import outputs
 from secondread.client.analysis import analyze_batch
 from secondread.client.connection import Connection
-from secondread.client.inputs import Location, RecipeOptions, recipe_of, slide_template
+from secondread.client.inputs import (
+    Location,
+    RecipeOptions,
+    checking_options,
+    recipe_of,
+    slide_template,
+)
 from secondread.client.jobs import Jobs
 from secondread.client.models import Models
 from secondread.client.runner import Outcome, Runner, Tell, outcomes_for, require_success
@@ -64,7 +70,8 @@ class Session:
         template = slide_template(mpp, regions, array, map, origin, transpose, len(outcomes))
         chosen = self.models.add(model) if model else self.models.get()
         analysis = pb.Analysis(model=chosen.sha256, nucleus_outlines=nucleus_outlines)
-        spec = pb.JobSpec(accession=accession, analysis=analysis)
+        with checking_options():
+            spec = pb.JobSpec(accession=accession, analysis=analysis)
         inputs = [Path(path) for path in (model, regions, map) if path]
         analyze_batch(self._runner, outcomes, template, spec, Path(out), inputs)
         return outcomes
@@ -85,12 +92,13 @@ class Session:
         """Write a model file. `positive` is the worse class, or all from mildest to worst."""
         recipe = recipe_of(options, method)
         rows = self._rows(cohort, label, groups, mpp, [Path(out)])
-        training = pb.Training(
-            cohort=[row.image for row in rows],
-            classes=_names(positive),
-            recipe=recipe,
-            advisory=advisory,
-        )
+        with checking_options():
+            training = pb.Training(
+                cohort=[row.image for row in rows],
+                classes=_names(positive),
+                recipe=recipe,
+                advisory=advisory,
+            )
         with self._runner.cohort_job("training", pb.JobSpec(training=training), rows) as job:
             self.models.export(job.model, out)
         model = self.models.get(job.model)
@@ -122,17 +130,18 @@ class Session:
             train_fraction, repeats = 0.3, repeats or 10
         names = ("metrics.json", "predictions.csv", "report.html")
         rows = self._rows(cohort, label, groups, mpp, [folder / name for name in names])
-        evaluation = pb.Evaluation(
-            cohort=[row.image for row in rows],
-            classes=_names(positive),
-            model=self.models.add(model).sha256 if model else "",
-            methods=_names(methods),
-            recipe=recipe,
-            folds=folds or 0,
-            train_fraction=train_fraction or 0,
-            repeats=repeats or 0,
-            by=by or "",
-        )
+        with checking_options():
+            evaluation = pb.Evaluation(
+                cohort=[row.image for row in rows],
+                classes=_names(positive),
+                model=self.models.add(model).sha256 if model else "",
+                methods=_names(methods),
+                recipe=recipe,
+                folds=folds or 0,
+                train_fraction=train_fraction or 0,
+                repeats=repeats or 0,
+                by=by or "",
+            )
         with self._runner.cohort_job("evaluation", pb.JobSpec(evaluation=evaluation), rows) as job:
             outputs.download_folder(self._connection, job, folder)
         return json.loads((folder / "metrics.json").read_bytes()), list(job.notes)
@@ -153,9 +162,9 @@ class Session:
         outputs.spare_inputs(labels, (outcome.path for outcome in outcomes))
 
         def work(outcome: Outcome) -> None:
-            job = pb.Segmentation(
-                slide=self._runner.slide(outcome, template), segmenter=segmenter or ""
-            )
+            job = pb.Segmentation(slide=self._runner.slide(outcome, template))
+            with checking_options():
+                job.segmenter = segmenter or ""
             with self._runner.job(outcome.name, pb.JobSpec(segmentation=job)) as done:
                 require_success(done)
                 for name, suffix in ("nuclei.csv", "csv"), ("labels.tif", "tif"):

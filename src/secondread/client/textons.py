@@ -82,14 +82,15 @@ def _join(tables: Sequence[Path], out: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    schema = pq.read_schema(tables[0]).insert(0, pa.field("image", pa.string()))
+    with tables[0].open("rb") as first:  # Arrow cannot open a path that is not valid Unicode.
+        schema = pq.read_schema(first).insert(0, pa.field("image", pa.string()))
     with (
         outputs.writing_to(out),
         written_whole(out) as file,
         pq.ParquetWriter(file, schema, compression="zstd") as writer,
     ):
         for path in tables:
-            with pq.ParquetFile(path) as source:
+            with path.open("rb") as table, pq.ParquetFile(table) as source:
                 for batch in source.iter_batches(256):
                     names = pa.array([outputs.as_text(path.name)] * len(batch))
                     writer.write_batch(batch.add_column(0, "image", names))

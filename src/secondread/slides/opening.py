@@ -36,7 +36,13 @@ def slide_files(path: str | Path) -> list[Path]:
 
     Label and overview instances are left out, so that they are never uploaded or stored.
     """
-    path = Path(path)
+    try:
+        return _scans_at(Path(path))
+    except OSError as error:
+        raise _unopened(error) from None
+
+
+def _scans_at(path: Path) -> list[Path]:
     if not path.is_dir():
         with _open_file(path) as file:
             if not _is_dicom(file.read(_HEAD_BYTES)):
@@ -67,10 +73,14 @@ def _open_file(path: Path) -> BinaryIO:
         if path.exists() and not path.is_file():
             raise SecondreadError("This is not an ordinary file. Save the image to a file first.")
         return path.open("rb")
-    except FileNotFoundError:
-        raise SecondreadError("There is no such file. Check the path.", Code.NOT_FOUND) from None
     except OSError as error:
-        raise SecondreadError(f"The file cannot be opened: {error.strerror}.") from None
+        raise _unopened(error) from None
+
+
+def _unopened(error: OSError) -> SecondreadError:
+    if isinstance(error, FileNotFoundError):
+        return SecondreadError("There is no such file. Check the path.", Code.NOT_FOUND)
+    return SecondreadError(f"The file cannot be opened: {error.strerror}.")
 
 
 def _check_count(files: int) -> None:

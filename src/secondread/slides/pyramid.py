@@ -86,7 +86,7 @@ class Level:
         # Golden-ratio steps never fall into line with the grid's columns, as a fixed stride can.
         spread = {int((0.5 + step * 0.6180339887) % 1 * self.tile_count) for step in range(wanted)}
         for index in range(self.tile_count) if wanted >= self.tile_count else sorted(spread):
-            with suppress(_Damaged):
+            with suppress(DamageError):
                 (tile,) = self.decode([index])
                 if tile is not None:
                     _, _, width, height = self.box(index)
@@ -139,8 +139,8 @@ class SharedFile:
         return [pieces.get(span, b"") for span in spans]
 
 
-class _Damaged(SecondreadError):
-    pass
+class DamageError(SecondreadError):
+    """The bytes were fetched, and cannot be decoded."""
 
 
 @contextmanager
@@ -151,7 +151,7 @@ def damage_reported(part: str) -> Iterator[None]:
     except (SecondreadError, MemoryError, ConnectionError):
         raise
     except Exception as error:
-        raise _Damaged(
+        raise DamageError(
             f"The image is damaged or cut short: {part} cannot be decoded. "
             "Copy the file again, or export it again from the scanner."
         ) from error

@@ -12,7 +12,7 @@ from secondread.geometry import Frame, Window
 from secondread.slides.brightfield import require_brightfield
 from secondread.slides.cache import Tile, TileCache
 from secondread.slides.colour import ColourConverter
-from secondread.slides.pyramid import Level, Pyramid
+from secondread.slides.pyramid import DamageError, Level, Pyramid
 from secondread.slides.resolution import check_given_mpp, check_stated_mpp
 
 _CACHE = TileCache(limits.TILE_CACHE_BYTES)
@@ -68,18 +68,21 @@ class Slide:
             pixels[inside.within(window)] = self._resample(inside, *steps)
         return pixels
 
-    def overview(self, longest_px: int) -> ByteArray:
+    def overview(self, longest_px: int, strict: bool = False) -> ByteArray:
         """The whole slide, (height, width, 3), reduced to `longest_px` but never enlarged.
 
-        It needs no resolution, and keeps the proportions of level-0 pixels.
+        It needs no resolution, and keeps the proportions of level-0 pixels. Unless it is `strict`,
+        a damaged tile is white, and is left for the read that meets it.
         """
         scale = min(longest_px / max(self.width_px, self.height_px), 1)
         width, height = (max(round(side * scale), 1) for side in (self.width_px, self.height_px))
         _check_size(width, height)
         whole = Window(0, 0, width, height, mpp=0)
-        return self._resample(whole, self.width_px / width, self.height_px / height)
+        return self._resample(whole, self.width_px / width, self.height_px / height, strict)
 
-    def _resample(self, window: Window, step_x: float, step_y: float) -> ByteArray:
+    def _resample(
+        self, window: Window, step_x: float, step_y: float, strict: bool = True
+    ) -> ByteArray:
         """A window inside the slide, whose pixels each span so many level-0 pixels."""
         # Imported here so that opening a slide for its size does not load numba.
         from secondread.slides.resampling import SAME_SCALE, Canvas, Taps
@@ -98,10 +101,20 @@ class Slide:
         batch_size = max(_BATCH_PIXELS // level.tile_pixels, 1)
         for start in range(0, len(indices), batch_size):
             batch = indices[start : start + batch_size].tolist()
-            for index, tile in zip(batch, _CACHE.get(level, batch, self._load), strict=True):
+            for index, tile in zip(batch, self._tiles(level, batch, strict), strict=True):
                 if tile is not None:
                     canvas.add(tile, *level.box(index)[:2])
         return canvas.finish()
+
+    def _tiles(self, level: Level, indices: list[int], strict: bool) -> list[Tile]:
+        try:
+            return _CACHE.get(level, indices, self._load)
+        except DamageError:
+            if strict:
+                raise
+        if len(indices) == 1:
+            return [None]
+        return [tile for index in indices for tile in self._tiles(level, [index], strict)]
 
     def _shrink(self, level: Level) -> tuple[float, float]:
         """Level-0 pixels to one of `level`: a whole number, if rounding explains its size."""

@@ -77,7 +77,7 @@ def number_cores(
         for i, (x, y, r) in enumerate(circles.tolist())
     ]
     grid = fit_grid(circles[:, :2], mapped=bool(places))
-    if not grid.blocks or (drawn is None and grid.regularity < _LEAST_REGULARITY):
+    if not grid.blocks or (drawn is None and not _is_array(grid)):
         raise SecondreadError(NO_CORES)
 
     def core_at(expected_px: FloatArray) -> Core:
@@ -119,6 +119,12 @@ def number_cores(
         f"{match.text} It would fit but for the core at block {suspect.block}, row {suspect.row}, "
         f"column {suspect.column} of the overview.",
     )
+
+
+def _is_array(grid: Grid) -> bool:
+    """Scattered pairs are no evidence: the grid's two steps can be fitted to any two of them."""
+    only_pairs = len(grid.blocks) > 1 and max(map(len, grid.blocks)) <= 2
+    return grid.regularity >= _LEAST_REGULARITY and not only_pairs
 
 
 def _checked(circles: FloatArray, if_too_few: str) -> FloatArray:

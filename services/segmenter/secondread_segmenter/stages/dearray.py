@@ -22,7 +22,7 @@ from secondread_segmenter.cores.picture import draw_cores
 if TYPE_CHECKING:
     from secondread.slides import Slide
 
-_VERSION = 1
+_VERSION = 2
 _OVERVIEW_PX = 3072
 _OUTLINE_MARGIN = 1.08
 _ORIGINS = dict(enumerate((None, *CORNERS)))
@@ -89,7 +89,7 @@ def draw_array(
 
 def _overview(slide: "Slide") -> tuple[ByteArray, float]:
     """The overview, and the level-0 pixels that one of its pixels spans."""
-    rgb = slide.overview(_OVERVIEW_PX)
+    rgb = slide.overview(_OVERVIEW_PX, strict=True)
     return rgb, max(slide.width_px, slide.height_px) / max(rgb.shape[:2])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from secondread.arrays import BoolArray, ByteArray
 from secondread.geometry import Window
 from secondread.stains import OPTICAL_DENSITY
-from secondread_segmenter.tissue.masks import bridged, grown, pieces, wider_than
+from secondread_segmenter.tissue.masks import bridged, disc, grown, pieces, wider_than
 
 _PEN_WIDTH_UM = 100.0  # No marker is finer, and no group of nuclei is so wide without eosin.
 _PEN_FRINGE_UM = 24.0
@@ -23,13 +23,28 @@ _FOLD_HUE = 0.75  # The least ratio of eosin to haematoxylin, against the tissue
 
 
 def find_pen(rgb: ByteArray, mpp: float) -> BoolArray:
-    """Green, blue and black ink. Both H and E absorb green most, and these inks do not."""
-    red, green, blue = np.moveaxis(rgb, 2, 0)
-    green_or_blue = (cv2.subtract(green, red) > 25) & (red < 160)  # A green lamp is brighter.
-    black = (np.maximum(np.maximum(red, green), blue) < 90) & (cv2.absdiff(blue, green) < 20)
-    black &= cv2.absdiff(red, green) < 25
-    ink = wider_than(green_or_blue | black, _PEN_WIDTH_UM, mpp)
+    """Wide marks. Where tissue shows through the ink, its palest places have the ink's colour."""
+    palest = cv2.morphologyEx(rgb, cv2.MORPH_CLOSE, disc(_PEN_WIDTH_UM / 2, mpp))
+    ink = _is_ink(rgb)
+    ink |= _is_ink(np.asarray(palest, np.uint8))
+    ink = wider_than(ink, _PEN_WIDTH_UM, mpp)
     return grown(ink, _PEN_FRINGE_UM, mpp) if ink.any() else ink
+
+
+def _is_ink(rgb: ByteArray) -> BoolArray:
+    """Colours that no mixture of H and E has. Both absorb green most, and blue little.
+
+    The ratios hold where the tissue under the ink has darkened it.
+    """
+    red, green, blue = cv2.split(rgb)
+    ink = (cv2.subtract(green, red) > 25) & (red < 160)  # Green or blue. A green lamp is brighter.
+    ink |= (blue // 4 > red) & (green > red)  # Dark blue.
+    ink |= cv2.subtract(green, blue) > 80  # Yellow.
+    red_or_orange = (cv2.subtract(red, blue) > 110) & (blue < 90)
+    red_or_orange |= red // 3 > np.maximum(green, blue)
+    ink |= red_or_orange & (cv2.subtract(blue, green) < 25)
+    black = (np.maximum(np.maximum(red, green), blue) < 90) & (cv2.absdiff(blue, green) < 20)
+    return np.asarray(ink | (black & (cv2.absdiff(red, green) < 25)))
 
 
 def find_coverslip_edges(
@@ -83,12 +98,14 @@ def _is_ribbon(piece: BoolArray, mpp: float) -> bool:
     return length_px * mpp >= _FOLD_LENGTH_UM and length_px**2 >= 4 * int(piece.sum())
 
 
-def hidden_tissue(tissue: BoolArray, artefact: BoolArray, mpp: float) -> BoolArray:
-    """Where tissue is taken to run on under an artefact: it shows on both sides."""
+def hidden_tissue(tissue: BoolArray, artefact: BoolArray, mpp: float, reach_um: float) -> BoolArray:
+    """Where tissue may run on under an artefact: it shows on both sides, or within `reach_um`."""
     if not artefact.any():
         return artefact
     # A disc this wide is slow, so close a reduced copy.
     height, width = tissue.shape
     step = max(round(_WIDEST_MARK_UM / mpp / 24), 1)
     closed = bridged(tissue[::step, ::step], _WIDEST_MARK_UM, mpp * step)
+    if reach_um:
+        closed = grown(closed, reach_um, mpp * step)
     return np.asarray(closed.repeat(step, axis=0).repeat(step, axis=1)[:height, :width])

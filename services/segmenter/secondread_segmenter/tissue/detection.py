@@ -14,6 +14,7 @@ import numpy as np
 
 from secondread.arrays import BoolArray, ByteArray, FloatArray
 from secondread.geometry import Frame, Window
+from secondread_segmenter.pictures.views import read_if_sound
 from secondread_segmenter.tissue.artefacts import (
     find_coverslip_edges,
     find_folds,
@@ -35,6 +36,8 @@ _SPECK_PX = 6  # Noise marks fewer pixels in a row than the wall of a fat cell.
 _FAT_CELL_UM = 120.0
 _LEAST_TISSUE_UM2 = 2_500.0
 _LARGEST_HOLE_UM2 = 500_000.0
+_UNDER_INK_UM = 250.0  # How far tissue is taken to run on under a mark at its edge.
+_DAMAGED_PX = 64
 
 
 class Cover(IntEnum):
@@ -60,13 +63,27 @@ class TissueMap:
 
 
 def find_tissue(read: Callable[[Window], ByteArray], frame: Frame) -> TissueMap:
-    """Map a slide from a view at 8 µm per pixel, or coarser if it is over 32 mm long."""
+    """Map a slide from a view at 8 µm per pixel, or coarser if it is over 32 mm long.
+
+    A part that cannot be read may be tissue, and is mapped as such, so that it is not passed over.
+    """
     longest_um = max(frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
     view = frame.whole(max(_FINEST_MPP, float(np.ceil(longest_um / _LONGEST_PX))))
     rgb = np.empty((view.height_px, view.width_px, 3), np.uint8)
+    damaged = []
     for part in view.tiles(512):
-        rgb[part.within(view)] = read(part)
-    return _map(rgb, view.mpp)
+        if (pixels := read_if_sound(read, part)) is not None:
+            rgb[part.within(view)] = pixels
+            continue
+        for piece in part.tiles(_DAMAGED_PX):
+            pixels = read_if_sound(read, piece)
+            rgb[piece.within(view)] = 255 if pixels is None else pixels
+            if pixels is None:
+                damaged.append(piece)
+    tissue = _map(rgb, view.mpp)
+    for piece in damaged:
+        tissue.cover[piece.within(view)] = Cover.TISSUE
+    return tissue
 
 
 def _map(rgb: ByteArray, mpp: float) -> TissueMap:
@@ -82,14 +99,16 @@ def _map(rgb: ByteArray, mpp: float) -> TissueMap:
     pen = find_pen(rgb, mpp)
     edges = find_coverslip_edges(rgb, marked & ~pen, coloured, mpp)
     tissue = _solid(marked & ~pen & ~edges, mpp)
-    if tissue.size * mpp**2 <= SMALL_IMAGE_UM2:
+    small = tissue.size * mpp**2 <= SMALL_IMAGE_UM2
+    if small:
         # On a slide, a stray cell is debris. Here it may be all that the user wants measured.
         tissue |= (_brightest(rgb) - _darkest(rgb) >= _PLAIN_COLOUR) & ~pen
 
     cover = tissue.astype(np.uint8)
     cover[find_folds(rgb, tissue & ~pen, mpp)] = Cover.FOLD
-    for artefact, kind in ((edges, Cover.COVERSLIP), (pen, Cover.PEN)):
-        cover[artefact & hidden_tissue(tissue & ~artefact, artefact, mpp)] = kind
+    cover[edges & hidden_tissue(tissue & ~edges, edges, mpp, 0)] = Cover.COVERSLIP
+    # A microscope's field was chosen for its tissue, so any ink on it may hide some.
+    cover[pen if small else pen & hidden_tissue(tissue & ~pen, pen, mpp, _UNDER_INK_UM)] = Cover.PEN
     return TissueMap(cover, mpp)
 
 
