@@ -95,6 +95,14 @@ def test_a_corrupt_tile_away_from_the_drawn_regions_does_no_harm(session, model,
     assert (outcome.error, outcome.result.label) == (None, "malignant")
 
 
+def test_half_an_image_in_a_cohort_is_named(session, field, tmp_path):
+    good, half = field("good.jpg", size_px=128), field("half.jpg", True, size_px=128)
+    half.write_bytes(half.read_bytes()[:2000])
+    rows = [{"path": good, "label": "benign"}, {"path": half, "label": "malignant"}]
+    with pytest.raises(SecondreadError, match=r"half\.jpg: The image is damaged"):
+        session.train(write_table(tmp_path / "c.csv", rows), tmp_path / "model", mpp=0.5)
+
+
 def test_a_slide_of_any_name_gets_a_folder_of_its_own(session, model, tmp_path):
     names = ["..", ".", "summary.csv", "index.html", "-a b", "乳" * 83, "\udce9", "<script>x()<"]
     rgb, out = tissue(size_px=256), tmp_path / "results" / "o"

@@ -38,6 +38,7 @@ _LEAST_TISSUE_UM2 = 2_500.0
 _LARGEST_HOLE_UM2 = 500_000.0
 _UNDER_INK_UM = 250.0  # How far tissue is taken to run on under a mark at its edge.
 _DAMAGED_PX = 64
+_MOST_DAMAGED = 16
 
 
 class Cover(IntEnum):
@@ -66,17 +67,19 @@ def find_tissue(read: Callable[[Window], ByteArray], frame: Frame) -> TissueMap:
     """Map a slide from a view at 8 µm per pixel, or coarser if it is over 32 mm long.
 
     A part that cannot be read may be tissue, and is mapped as such, so that it is not passed over.
+    Wider damage, as in half a copy, raises.
     """
     longest_um = max(frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
     view = frame.whole(max(_FINEST_MPP, float(np.ceil(longest_um / _LONGEST_PX))))
     rgb = np.empty((view.height_px, view.width_px, 3), np.uint8)
-    damaged = []
+    damaged: list[Window] = []
+    allowed = min(len(view.tiles(_DAMAGED_PX)) // 4, _MOST_DAMAGED)
     for part in view.tiles(512):
         if (pixels := read_if_sound(read, part)) is not None:
             rgb[part.within(view)] = pixels
             continue
         for piece in part.tiles(_DAMAGED_PX):
-            pixels = read_if_sound(read, piece)
+            pixels = read_if_sound(read, piece) if len(damaged) < allowed else read(piece)
             rgb[piece.within(view)] = 255 if pixels is None else pixels
             if pixels is None:
                 damaged.append(piece)
