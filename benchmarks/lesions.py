@@ -18,7 +18,7 @@ SIZES_PX = (2304, 3072, 4096)
 
 
 def real_mosaics(session: Session, folder: Path) -> None:
-    """The model has seen no patient of the mosaic. A field ranks by the best region centred in it."""
+    """The model has seen none of the patients. A field ranks by the best region centred in it."""
     folds = list(patient_folds(cohort_rows("ucsb"), 3))
     for number, (train, _) in enumerate(folds):
         session.train(write_table(folder / "train.csv", train), folder / f"{number}.model")

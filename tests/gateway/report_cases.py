@@ -80,7 +80,11 @@ def judged(specimen, answers=((pb.DECIDED, 1),)):
             region.explanation.contributions.add(feature="textons", share=-0.25)
     for name, quantiles in zip(CLASSES, ([9, 15, 20, 25, 30], [20, 30, 40, 50, 70]), strict=True):
         response.references.add(feature="area_um2_median", label=name, quantiles=quantiles)
-    result, _ = slide_result(specimen, bags, response, CLASSES, advisory=False)
+    patients = {}
+    for bag, answer in zip(bags, response.verdicts, strict=True):
+        if bag.place and bag.place.entry.patient:
+            patients.setdefault(bag.place.entry.patient, []).append(bag.verdict(answer, 2, False))
+    result, _ = slide_result(specimen, bags, response, CLASSES, False, patients)
     result.classes.extend(CLASSES)
     result.slide_id = "slide"
     return result

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from sklearn import config_context
 
 from secondread import features
 from secondread.arrays import FloatArray, IntArray
@@ -103,7 +104,8 @@ def train(
     learner = LEARNERS[recipe.method](seed=recipe.seed)
     if isinstance(learner, Auto):
         learner.columns = columns
-    learner.fit(bags, labels, patients)
+    with config_context(assume_finite=True, skip_parameter_validation=True):  # Dearer than a fit.
+        learner.fit(bags, labels, patients)
 
     pooled, top = _unseen_scores(learner, bags)
     weights = bag_weights(labels, patients)

@@ -21,5 +21,5 @@ def rescaled(bags: Bags, columns: Sequence[str], factor: float) -> Bags:
         values[:, index] *= factor ** _POWERS.get(_UNITS[name], 0)
         if name == "large_share":
             shares = np.clip(values[:, index], 0, 1)
-            values[:, index] = ndtr(ndtri(shares) + 2 * np.log(factor) / _LOG_AREA_SD)
+            values[:, index] += ndtr(ndtri(shares) + 2 * np.log(factor) / _LOG_AREA_SD) - shares
     return replace(bags, values=values)
