@@ -52,7 +52,8 @@ protos: ## Rebuild the stubs from protos/
 		$$(grep -l '^service ' protos/secondread/v1/*.proto)
 
 bench: $(READY) ## Run the benchmarks, or those in BENCH="name ..."
-	$(BIN)/python -m benchmarks $(BENCH)
+	.ci/tools
+	UV_SYSTEM_CERTS=true PATH="$$PWD/.tools/bin:$(dir $(abspath $(UV))):$$PATH" $(BIN)/python -m benchmarks $(BENCH)
 
 starter: $(READY) ## Train the bundled model again on the public cohorts
 	$(BIN)/python -m training.starter $(DATA)

@@ -147,7 +147,8 @@ def test_a_case_takes_its_worst_slide_and_can_be_deleted(session, model, field, 
     outcomes = session.analyze(slides, tmp_path / "o", model=model, mpp=0.5, accession="S27/1 é")
     (job,) = session.jobs.list("S27/1 é")
 
-    assert job.result.label == "malignant"
+    assert job.result.label == outcomes[0].case.label == "malignant"
+    assert json.loads((tmp_path / "o" / "case.json").read_text())["label"] == "malignant"
     assert [one.result.accession for one in outcomes] == ["S27/1 é"] * 2
     removed = session.jobs.delete("S27/1 é")
     assert (removed.jobs, removed.slides) == (1, 2)

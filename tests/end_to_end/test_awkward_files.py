@@ -70,18 +70,12 @@ def test_the_way_a_file_is_saved_does_not_change_the_result(session, model, tmp_
     assert clean[0] > 50 and others == [clean] * 5
 
 
-@pytest.fixture(scope="module")
-def nuclear_model(session, cohort, home):
-    session.train(cohort, home / "nuclear.model", method="linear-svm", features="nuclear")
-    return home / "nuclear.model"
-
-
 @pytest.mark.parametrize(("malignant", "label"), [(False, ""), (True, "malignant")])
 def test_a_corrupt_tile_with_no_pyramid_spoils_only_its_place(
-    session, nuclear_model, tmp_path, malignant, label
+    session, model, tmp_path, malignant, label
 ):
     slide = damaged(tmp_path / "flat.tif", malignant)
-    (outcome,) = session.analyze(slide, tmp_path / "o", model=nuclear_model, mpp=0.5)
+    (outcome,) = session.analyze(slide, tmp_path / "o", model=model, mpp=0.5)
 
     assert (outcome.error, outcome.result.label) == (None, label)
     assert any("Unreadable tiles: 1" in note for note in outcome.notes)
@@ -147,3 +141,12 @@ def test_an_option_that_no_message_can_hold_is_bad_input(session, cohort, field,
 def test_fragments_of_a_biopsy_are_not_an_array(session, shared, tmp_path):
     (outcome,) = session.dearray(shared / "data" / "slides" / "1065626.svs", tmp_path)
     assert "No array of cores" in outcome.error.message
+
+
+def test_a_corrupt_tile_in_a_cohort_is_named(session, field, tmp_path):
+    rows = [
+        {"path": field("good.jpg"), "label": "benign"},
+        {"path": damaged(tmp_path / "flat.tif", True), "label": "malignant"},
+    ]
+    with pytest.raises(SecondreadError, match=r"flat\.tif: "):
+        session.train(write_table(tmp_path / "c.csv", rows), tmp_path / "model", mpp=0.5)

@@ -72,7 +72,7 @@ def test_a_nest_too_small_to_describe_stays_in_its_field(regions):
 
 
 def test_a_large_sheet_is_cut_to_the_size_of_fields(regions):
-    assert sum(region.kind == "DUCT" for region in regions) == 1 + 4 * 3
+    assert sum(region.kind == "DUCT" for region in regions) == 1 + 6 * 4
 
 
 def test_ducts_and_fields_cover_the_usable_tissue_once(regions):

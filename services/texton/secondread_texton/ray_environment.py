@@ -4,13 +4,13 @@ Left alone, Ray reports usage, asks cloud metadata addresses where it is, finds 
 way of a public DNS server, and runs anyone's code.
 """
 
-import ipaddress
 import os
 import site
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from secondread.addresses import is_loopback
 from secondread.errors import Code, SecondreadError
 
 LOOPBACK = "127.0.0.1"
@@ -60,7 +60,7 @@ def require_credentials(address: str, environment: Mapping[str, str] = os.enviro
             Code.NOT_READY,
         )
     encrypted = environment.get("RAY_USE_TLS", "").lower() in ("1", "true")
-    if encrypted or not _is_loopback(host):
+    if encrypted or not is_loopback(host):
         missing = [name for name in _TLS_FILES if not _is_file(environment, name)]
         if missing or not encrypted:
             raise SecondreadError(
@@ -72,10 +72,3 @@ def require_credentials(address: str, environment: Mapping[str, str] = os.enviro
 
 def _is_file(environment: Mapping[str, str], name: str) -> bool:
     return Path(environment.get(name, "")).is_file()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -79,27 +79,34 @@ def show_outcomes(outcomes: Sequence["Outcome"]) -> None:
             continue
         lines = [*_verdict(outcome.result), *outcome.notes, str(outcome.output)]
         print("\n  ".join(map(printable, [f"{outcome.name}: {lines[0]}", *lines[1:]])))
+    if case := outcomes[0].case:
+        print("\n  ".join(map(printable, [f"The case: {_words(case)}", *_reasons(case)])))
     if statuses := {outcome.error.exit_status for outcome in outcomes if outcome.error}:
         raise typer.Exit(min(statuses))
 
 
-def _verdict(result: "Result") -> Iterator[str]:
+def _words(verdict: Any) -> str:
     from secondread.v1.result_pb2 import DECIDED, Status
 
-    def words(verdict: Any) -> str:
-        leaning = "" if verdict.status == DECIDED else "leaning "
-        return Status.Name(verdict.status) + (verdict.label and f", {leaning}{verdict.label}")
+    leaning = "" if verdict.status == DECIDED else "leaning "
+    return f"{Status.Name(verdict.status)}{verdict.label and f', {leaning}{verdict.label}'}"
 
+
+def _reasons(verdict: Any) -> list[str]:
+    return [reason.message for reason in verdict.reasons]
+
+
+def _verdict(result: "Result") -> Iterator[str]:
     if result.cores:
         for name, verdicts in ("cores", result.cores), ("patients", result.patients):
-            counts = Counter(words(verdict) for verdict in verdicts if verdict.status)
+            counts = Counter(_words(verdict) for verdict in verdicts if verdict.status)
             if counts:
                 parts = (f"{count} {verdict}" for verdict, count in sorted(counts.items()))
                 yield f"{counts.total()} {name}: {'; '.join(parts)}"
     elif result.status:
         share = result.label and f" (probability {result.probabilities[result.label]:.2f})"
-        yield words(result) + share
-        yield from (reason.message for reason in result.reasons)
+        yield _words(result) + share
+        yield from _reasons(result)
     if result.synthetic:
         yield "SYNTHETIC: the model was trained on generated images, and says nothing of patients."
 

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from google.protobuf.json_format import MessageToJson
+
 from secondread.client import outputs
 from secondread.client.files import naming
 from secondread.client.runner import Outcome, Runner, require_success
 from secondread.messages import from_error, to_error
 from secondread.v1.common_pb2 import SlideInput
 from secondread.v1.jobs_pb2 import JobSpec
-from secondread.v1.result_pb2 import CANNOT_ASSESS, UNREADABLE, Reason, Result
+from secondread.v1.result_pb2 import CANNOT_ASSESS, UNREADABLE, CaseResult, Reason, Result
 
 
 def analyze_batch(
@@ -22,8 +24,15 @@ def analyze_batch(
 ) -> None:
     """Fills in each outcome. `inputs` are the other files that the command has read."""
     written = [out / one.name / name for one in outcomes for name in outputs.OF_A_SLIDE]
-    outputs.spare_inputs([*written, out / "summary.csv", out / "patients.csv"], inputs)
+    of_the_batch = [out / name for name in ("summary.csv", "patients.csv", "case.json")]
+    outputs.spare_inputs([*written, *of_the_batch], inputs)
     outputs.prepare_folder(out)
+    with outputs.writing_to(out):  # However this run ends, no earlier verdict is left.
+        for path in of_the_batch:
+            path.unlink(missing_ok=True)
+    for outcome in outcomes:
+        if (out / outcome.name).is_dir():
+            outputs.clear_slide_folder(out / outcome.name)
 
     def run(case: Sequence[Outcome], slides: Sequence[SlideInput]) -> None:
         request = JobSpec()
@@ -33,7 +42,7 @@ def analyze_batch(
             require_success(job)
             for index, (outcome, result) in enumerate(zip(case, job.result.slides, strict=True)):
                 folder = out / outcome.name
-                outputs.clear_slide_folder(folder)
+                outcome.case = job.result if spec.accession else None
                 outputs.download_folder(runner.connection, job, folder, f"{index}/")
                 outcome.result, outcome.notes = result, list(result.notes)
                 if not result.HasField("error"):
@@ -50,12 +59,12 @@ def analyze_batch(
                 return runner.slide(outcome, template)
 
         run(outcomes, runner.map(registered, outcomes))
+        text = MessageToJson(outcomes[0].case or CaseResult(), preserving_proto_field_name=True)
+        outputs.save(out / "case.json", [text.encode()])
     else:
         runner.each(outcomes, lambda outcome: run([outcome], [runner.slide(outcome, template)]))
     for outcome in outcomes:
         if outcome.error and not outcome.result.status:
-            if (out / outcome.name).is_dir():
-                outputs.clear_slide_folder(out / outcome.name)
             outcome.result = Result(
                 status=CANNOT_ASSESS,
                 reasons=[Reason(code=UNREADABLE, message=outputs.as_text(outcome.error.message))],

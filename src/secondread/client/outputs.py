@@ -19,7 +19,7 @@ from secondread.v1.result_pb2 import CoreResult, PatientResult, Result, Status
 _BUNDLE = ".bundle.zip"
 _LAST = ("report.html", "result.json")
 """Written after what they refer to, so that either being there means that the rest is."""
-_NOT_FOR_A_SLIDE = ("", ".", "..", "summary.csv", "patients.csv", "index.html")
+_NOT_FOR_A_SLIDE = ("", ".", "..", "summary.csv", "patients.csv", "case.json", "index.html")
 _LONGEST_STEM_BYTES = 251  # A name has 255 at most, with its suffix.
 OF_A_SLIDE = (
     *("result.json", "report.html", "regions.csv", "regions.geojson"),

@@ -17,7 +17,7 @@ from secondread.errors import Code, SecondreadError
 from secondread.messages import to_error
 from secondread.v1.common_pb2 import SlideInput
 from secondread.v1.jobs_pb2 import Job, JobSpec, Progress
-from secondread.v1.result_pb2 import Result
+from secondread.v1.result_pb2 import CaseResult, Result
 
 if TYPE_CHECKING:
     from secondread.client.cohort import CohortRow
@@ -40,6 +40,8 @@ class Outcome:
     """Its report, label image, folder of cores or table of histograms."""
     result: Result = field(default_factory=Result)
     """Of `analyze`, with the top regions only; result.json has them all."""
+    case: CaseResult | None = None
+    """With an accession, the verdict on all the slides together."""
     notes: Sequence[str] = ()
     error: SecondreadError | None = None
 

@@ -27,7 +27,7 @@ from secondread.serving.tls import Identity, Peer, admit_service
 from secondread.serving.tokens import Tokens
 from secondread.serving.workspace import Workspace
 from secondread.store import FolderStore, Store
-from secondread.store.s3 import _BLOCK_BYTES, S3Connection, S3Store
+from secondread.store.s3 import BLOCK_BYTES, S3Connection, S3Store
 
 _REFRESH_S = 1
 _PROBE_S = 5
@@ -94,7 +94,7 @@ def open_store(settings: Settings) -> tuple[Store, dict[str, Store]]:
         settings.s3_region,
         settings.s3_ca_file,
     )
-    metrics.SLIDE_FETCHED.set_function(lambda: connection.block.cache_info().misses * _BLOCK_BYTES)
+    metrics.SLIDE_FETCHED.set_function(lambda: connection.block.cache_info().misses * BLOCK_BYTES)
     store = S3Store(connection, bucket)
     store.prepare()
     return store, {name: S3Store(connection, name) for name in allowed}

@@ -55,17 +55,20 @@ class Slide:
             require_brightfield(self._pyramid, self._converter)
             self._brightfield = True
 
-    def read(self, window: Window) -> ByteArray:
-        """(height, width, 3) sRGB, white beyond the edges and where nothing was scanned."""
+    def read(self, window: Window, strict: bool = True) -> ByteArray:
+        """(height, width, 3) sRGB, white beyond the edges and where nothing was scanned.
+
+        A damaged tile is an error or, if this is not `strict`, white too.
+        """
         _check_size(window.width_px, window.height_px)
         frame = self.frame
         inside = window.clipped(frame.whole(window.mpp))
         steps = window.mpp / frame.mpp_x, window.mpp / frame.mpp_y
         if inside == window and window.width_px and window.height_px:
-            return self._resample(window, *steps)
+            return self._resample(window, *steps, strict)
         pixels = np.full((window.height_px, window.width_px, 3), 255, np.uint8)
         if inside.width_px and inside.height_px:
-            pixels[inside.within(window)] = self._resample(inside, *steps)
+            pixels[inside.within(window)] = self._resample(inside, *steps, strict)
         return pixels
 
     def overview(self, longest_px: int, strict: bool = False) -> ByteArray:

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import lru_cache
-from ipaddress import ip_address
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -19,12 +18,13 @@ from minio.datatypes import Object
 from minio.deleteobjects import DeleteObject
 from minio.error import MinioException, S3Error
 
+from secondread.addresses import is_loopback
 from secondread.errors import Code, SecondreadError
 from secondread.store.base import CHUNK_BYTES, Done, Entry, Item, Readable, Store, missing
 from secondread.store.ranges import ranged_file
 from secondread.store.recent import RecentOutputs
 
-_BLOCK_BYTES = 512 << 10
+BLOCK_BYTES = 512 << 10
 _CACHED_BLOCKS = 256  # Enough for a row of tiles across a slide, with the rows that it overlaps.
 _PART_BYTES = 16 << 20
 _SIDE_BY_SIDE = 8
@@ -41,7 +41,7 @@ class S3Connection:
         self, endpoint: str, access_key: str, secret_key: str, region: str, ca_file: Path | None
     ) -> None:
         url = urlsplit(endpoint)
-        if url.scheme != "https" and not (url.scheme == "http" and _is_loopback(url.hostname)):
+        if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname or "")):
             raise SecondreadError(
                 "SECONDREAD_S3_ENDPOINT must be an https:// address; http:// is for loopback only."
             )
@@ -66,8 +66,8 @@ class S3Connection:
             return self.client.get_object(
                 bucket,
                 entry.key,
-                offset=index * _BLOCK_BYTES,
-                length=_BLOCK_BYTES,
+                offset=index * BLOCK_BYTES,
+                length=BLOCK_BYTES,
                 request_headers={"If-Match": f'"{entry.version}"'},
             ).data
 
@@ -153,7 +153,7 @@ class S3Store(Store):
             raise missing()
 
         def fetch(offset: int, most: int) -> bytes:
-            index, start = divmod(offset, _BLOCK_BYTES)
+            index, start = divmod(offset, BLOCK_BYTES)
             return self._connection.block(self._bucket, entry, index)[start : start + most]
 
         return ranged_file(fetch, entry.size)
@@ -205,13 +205,6 @@ class S3Store(Store):
 def _entry(found: Object) -> Entry:
     modified = found.last_modified.timestamp() if found.last_modified else 0.0
     return Entry(found.object_name or "", found.size or 0, modified, found.etag or "")
-
-
-def _is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def _unavailable(cause: object) -> SecondreadError:

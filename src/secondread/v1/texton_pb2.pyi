@@ -88,12 +88,15 @@ class EncodeRequest(_message.Message):
     PART_FIELD_NUMBER: _builtins.int
     SAMPLE_PX_FIELD_NUMBER: _builtins.int
     BANK_FIELD_NUMBER: _builtins.int
+    SKIP_DAMAGE_FIELD_NUMBER: _builtins.int
     part: _builtins.str
     """The key of a codebook."""
     sample_px: _builtins.int
     """About how many pixels of each region to count. 0 counts all."""
     bank: _builtins.str
     """If set, a codebook of another bank is refused."""
+    skip_damage: _builtins.bool
+    """Pass over unreadable tiles, which the caller accounts for."""
     @_builtins.property
     def slide(self) -> _work_pb2.SlideRef:
         """The slide."""
@@ -110,10 +113,11 @@ class EncodeRequest(_message.Message):
         part: _builtins.str = ...,
         sample_px: _builtins.int = ...,
         bank: _builtins.str = ...,
+        skip_damage: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bank", b"bank", "part", b"part", "regions", b"regions", "sample_px", b"sample_px", "slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bank", b"bank", "part", b"part", "regions", b"regions", "sample_px", b"sample_px", "skip_damage", b"skip_damage", "slide", b"slide"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

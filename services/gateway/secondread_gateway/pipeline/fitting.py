@@ -47,7 +47,9 @@ class Fitted:
         describe_regions(run, stale)
         parts = self.segmenter, self.codebook, self.recipe.sample_px
         if self.codebook:
-            settings = EncodeRequest(part=self.codebook, sample_px=self.recipe.sample_px)
+            settings = EncodeRequest(
+                part=self.codebook, sample_px=self.recipe.sample_px, skip_damage=True
+            )
             count_textons(run, [one for one in specimens if one.described_with != parts], settings)
         for specimen in specimens:
             specimen.described_with = parts

@@ -9,8 +9,8 @@ from secondread.geometry import Window
 from secondread.rasters import trace
 from secondread_segmenter.regions.region import Kind, Region
 
-FIELD_UM = 350.0
-"""Between the sizes of the fields that the starter model learnt from."""
+FIELD_UM = 250.0
+"""Small enough that a focus of a few ducts is not averaged with the tissue around it."""
 
 _SLIVER = 0.35  # Of a whole field.
 

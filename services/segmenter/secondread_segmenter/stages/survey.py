@@ -15,7 +15,7 @@ from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
 from secondread_segmenter.tissue.detection import TissueMap, find_tissue
 
-_VERSION = 5
+_VERSION = 6
 _TILE_PX = 1024
 
 

@@ -31,7 +31,7 @@ def encode(request: EncodeRequest, workspace: Workspace) -> EncodeResponse:
         if request.bank:
             codebook.require_bank(request.bank)
         counts = np.zeros((len(request.regions), len(codebook)), np.int64)
-        with open_source(workspace, request.slide) as source:
+        with open_source(workspace, request.slide, strict=not request.skip_damage) as source:
             if request.sample_px:
                 tasks = _sampled(request, codebook, source)
             else:
@@ -72,7 +72,7 @@ def _unfinished(
     """A task for each piece with no checkpoint. The others are added to `counts`."""
     for row, region in enumerate(request.regions):
         outline = outline_um(region)
-        inputs = VERSION, request.part, hashlib.sha256(region.outline).digest()
+        inputs = VERSION, request.part, request.skip_damage, hashlib.sha256(region.outline).digest()
         for window in windows_of(outline, source.whole):
             key = workspace.key("texton-piece", *inputs, repr(window), slide=request.slide)
             if (counted := recall(workspace, key)) is not None:

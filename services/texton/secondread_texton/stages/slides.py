@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -26,8 +27,11 @@ class Source:
 
 
 @contextmanager
-def open_source(workspace: Workspace, ref: SlideRef) -> Iterator[Source]:
-    """The stain is measured on the whole slide, so a region's result depends on no other region."""
+def open_source(workspace: Workspace, ref: SlideRef, strict: bool = False) -> Iterator[Source]:
+    """The stain is measured on the whole slide, so a region's result depends on no other region.
+
+    Unless it is `strict`, a damaged tile reads as glass, and so is not counted.
+    """
     with workspace.slide(ref) as slide:
         whole = slide.frame.whole(MPP)
         key = workspace.key("texton-stain", VERSION, slide=ref)
@@ -35,9 +39,11 @@ def open_source(workspace: Workspace, ref: SlideRef) -> Iterator[Source]:
             stain = Stain(**Part.decode(found[0]).arrays)
         else:
             slide.require_brightfield()
-            stain = measure_stain(slide.read, whole, slide.overview(_OVERVIEW_PX))
+            stain = measure_stain(
+                partial(slide.read, strict=False), whole, slide.overview(_OVERVIEW_PX)
+            )
             workspace.store.put(key, Part({}, vars(stain)).encode())
-        yield Source(slide.read, whole, stain)
+        yield Source(partial(slide.read, strict=strict), whole, stain)
 
 
 def recall(workspace: Workspace, key: str) -> NDArray[Any] | None:
