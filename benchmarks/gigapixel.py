@@ -9,16 +9,17 @@ import math
 import tempfile
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.harness import cohort_rows, print_header, print_row, run_command
+from benchmarks.harness import Cost, cohort_rows, print_header, print_row, run_command
 from benchmarks.mosaics import CELL_UM, write_mosaic
 from deploy.stack import Stack
-from secondread.serving.service import SERVICES
+from secondread.serving.service import SERVICES, WORKERS
 
 MPP = 0.25
 
@@ -61,6 +62,25 @@ def peak_mib(stack: Stack, service: str) -> float:
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
+def from_s3(
+    folder: Path, analyze: tuple[Any, ...], area_cm2: float
+) -> tuple[Cost, float, str, str]:
+    """The cost with the upload, the highest peak, and what each service fetched and computed."""
+    with Stack(folder) as stack:
+        cost, size = run_command(*analyze, variables=stack.client_env), analyze[1].stat().st_size
+        peak = max(cost.peak_mib, *(peak_mib(stack, name) for name in SERVICES))
+        fetched = {name: slide_bytes_fetched(stack, name) / size for name in WORKERS[:3]}
+        cpu = {
+            name: sum(psutil.Process(stack.pid(name)).cpu_times()[:2]) / area_cm2
+            for name in (*SERVICES, "minio")
+        }
+    return (
+        *(cost, peak),
+        ", ".join(f"{name} {share:.2f}" for name, share in fetched.items()),
+        ", ".join(f"{name} {seconds:.0f}" for name, seconds in cpu.items()),
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigapixels", type=float, nargs="+", default=[0.4, 4])
@@ -74,26 +94,20 @@ def main() -> None:
         print(f"{psutil.cpu_count()} cores. Single fields: {fields_s / 60:.1f} min per cm².")
         print_header(
             *("From", "Gigapixels", "Seconds", "Minutes per cm²", "Against single fields"),
-            *("Peak MiB of a process", "Fetched, in file sizes"),
+            *("Peak MiB of a process", "Fetched, in file sizes", "CPU-seconds per cm²"),
         )
         for source in [options.only] if options.only else ["file", "S3"]:
             for index, (slide, area_cm2) in enumerate(slides):
                 analyze = "analyze", slide, "--model", "starter", "--out", folder / "out"
                 if source == "file":
                     cost = run_command(*analyze)
-                    peak, fetched = cost.peak_mib, "-"
+                    peak, fetched, cpu = cost.peak_mib, "-", f"{cost.cpu_seconds / area_cm2:.0f}"
                 else:
-                    with Stack(folder / f"stack-{index}") as stack:
-                        cost = run_command(*analyze, variables=stack.client_env)
-                        peak = max(cost.peak_mib, *(peak_mib(stack, name) for name in SERVICES))
-                        fetched = ", ".join(
-                            f"{name} {slide_bytes_fetched(stack, name) / slide.stat().st_size:.2f}"
-                            for name in ("segmenter", "featurizer", "texton")
-                        )
+                    cost, peak, fetched, cpu = from_s3(folder / f"stack-{index}", analyze, area_cm2)
                 print_row(
                     *(source, f"{area_cm2 * 1e8 / MPP**2 / 1e9:.2f}", f"{cost.seconds:.0f}"),
                     f"{cost.seconds / area_cm2 / 60:.1f}",
-                    *(f"{fields_s * area_cm2 / cost.seconds:.0%}", f"{peak:,.0f}", fetched),
+                    *(f"{fields_s * area_cm2 / cost.seconds:.0%}", f"{peak:,.0f}", fetched, cpu),
                 )
 
 

@@ -38,4 +38,4 @@ _CRITERIA = {
 def expected_weights(columns: Sequence[str]) -> FloatArray:
     """A weight for each column, on standardised features; 0 where nothing is expected."""
     signs = np.array([_CRITERIA.get(name, 0.0) for name in columns])
-    return STRENGTH * signs / sum(map(abs, _CRITERIA.values()))
+    return np.asarray(STRENGTH * signs / sum(map(abs, _CRITERIA.values())))
