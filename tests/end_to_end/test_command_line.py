@@ -28,6 +28,15 @@ def test_a_batch_reports_its_bad_slide_and_finishes_the_rest(command, model, fie
     assert "numba" in loaded and not loaded & {"sklearn", "skimage", "cvxpy", "ray", "minio"}
 
 
+def test_a_run_leaves_no_telemetry_id_or_queue_in_the_home_folder(command, field, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"), str(home))
+    command("segment", field("a.jpg"), "--mpp", "0.5", "--out", "o", "--store", "s", **folders)
+
+    assert not list(home.rglob("*onnxruntime*"))
+
+
 def test_bad_usage_exits_with_2_and_says_why(command, field, tmp_path):
     slide = field("a.jpg")
     analyze = ["analyze", slide, "--out", "o"]

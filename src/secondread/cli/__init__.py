@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ def main() -> None:
     # Calls run side by side, so a library's own threads would only get in their way.
     os.environ.update(dict.fromkeys(_ONE_THREAD, "1"))
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    gc.set_threshold(50_000)  # Importing makes many objects, and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     from secondread.cli.app import app
@@ -27,3 +29,5 @@ def main() -> None:
             print("Stopped. The same command goes on from here.", file=sys.stderr, flush=True)
             os._exit(130)
         raise
+    finally:
+        gc.freeze()  # Or the interpreter walks every object again as it exits.

@@ -5,6 +5,7 @@ models name the weights that their measurements came from.
 """
 
 import hashlib
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ def weights_path(sha256: str) -> Path:
 @cache
 def load(sha256: str) -> Any:
     """The ONNX Runtime session for the bundled weights with this hash. Threads may share it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # By default it reports to its maker.
     import onnxruntime
 
     path = weights_path(sha256)
