@@ -27,6 +27,7 @@ from secondread.serving.service import (
     Call,
     Service,
     Site,
+    share_heaps,
 )
 
 Admit = Callable[[grpc.ServicerContext, str], str]
@@ -36,6 +37,7 @@ MAX_OPEN_CALLS = 512
 
 
 def build_service(name: str, site: Site) -> Service:
+    share_heaps(site.threads)
     service: Service = entry_points(group="secondread.services")[name].load()(site)
     return service
 
