@@ -14,7 +14,7 @@ from secondread.synthetic import write_cohort
 from secondread.synthetic.cohorts import write_table
 
 TRIALS, CELLS, MPP = 10, 5, 0.5
-SIZES_PX = (2304, 3072, 4096)
+SIZES_PX = (2304, 4096)
 
 
 def real_mosaics(session: Session, folder: Path) -> None:
@@ -54,7 +54,7 @@ def generated_slides(session: Session, folder: Path) -> None:
     )
     for size_px in SIZES_PX:
         slides["width_px"] = size_px
-        cohort = write_cohort(folder / str(size_px), patients=16, seed=2, **slides)
+        cohort = write_cohort(folder / str(size_px), patients=12, seed=2, **slides)
         session.evaluate(cohort, folder, model=folder / "model")
         rows = read_csv(folder / "predictions.csv")
         counts = Counter((row["truth"], row["label"], row["status"] == "DECIDED") for row in rows)
