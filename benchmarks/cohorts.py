@@ -5,7 +5,7 @@ from typing import Any
 
 from benchmarks.harness import DATA, print_header, print_row, scratch_session, with_interval
 
-METHODS = sys.argv[1:] or ["auto", "mil-svm"]
+METHODS = sys.argv[1:] or ["auto"]
 
 
 def show(method: str, cases: str, level: dict[str, Any]) -> None:

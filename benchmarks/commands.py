@@ -1,7 +1,8 @@
 """Every command on a usual input and on one ten times the size, through each interface.
 
-Each run has a cold result cache and warm compiled kernels. The Python and gRPC times are in a
-process that has already loaded its libraries; gRPC is the same call on five servers and MinIO.
+Each command has a cold result cache and warm compiled kernels. The Python and gRPC times are in a
+process that has already loaded its libraries, where `segment` and `evaluate` find their nuclei
+cached; gRPC is the same call on five servers and MinIO.
 """
 
 import tempfile
