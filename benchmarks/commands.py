@@ -6,14 +6,13 @@ cached; gRPC is the same call on five servers and MinIO.
 """
 
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import secondread
-from benchmarks.harness import print_header, print_row, run_command
+from benchmarks.harness import print_header, print_row, run_command, seconds
 from deploy.stack import Stack
 from secondread import synthetic
 from secondread.client.session import Session
@@ -58,12 +57,6 @@ def tasks(folder: Path, scale: int, seed: int) -> Iterator[Task]:
     if not codebook.exists():
         run_command("textons", "fit", cohort, "--size", 500, "--out", codebook)
     yield Task(image, "textons.encode", slide, {"codebook": codebook})
-
-
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def main() -> None:

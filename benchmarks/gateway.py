@@ -24,6 +24,7 @@ import psutil
 
 import secondread
 from benchmarks.gateway_history import add_history
+from benchmarks.harness import seconds
 from deploy.processes import answers
 from deploy.stack import BUCKET, Stack
 from secondread.client.connection import Connection
@@ -58,12 +59,6 @@ def new_slide(folder: Path, side_px: int) -> Path:
 def case(slides: list[str], accession: str) -> pb.SubmitJobRequest:
     spec = JobSpec(accession=accession, analysis={"slides": [{"sha256": one} for one in slides]})
     return pb.SubmitJobRequest(request_id=f"order {next(_numbers)}", spec=spec)
-
-
-def seconds(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
 
 
 def latency(folder: Path, small: bool) -> None:

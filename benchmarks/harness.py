@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +46,12 @@ def scratch_session() -> Iterator[tuple[Session, Path]]:
             yield session, Path(folder)
 
 
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def run_command(*arguments: object, variables: Mapping[str, str] | None = None) -> Cost:
     """Run the command line with a cold store of its own, unless `variables` name a server."""
     with tempfile.TemporaryDirectory() as folder:
@@ -62,9 +68,9 @@ def run_command(*arguments: object, variables: Mapping[str, str] | None = None) 
             stdout=subprocess.DEVNULL,
             check=True,
         )
-        seconds = time.perf_counter() - started
+        elapsed = time.perf_counter() - started
         cpu_seconds, peak_kib = map(float, usage.read_text().split())
-    return Cost(seconds, cpu_seconds, peak_kib / 1024)
+    return Cost(elapsed, cpu_seconds, peak_kib / 1024)
 
 
 def print_header(*names: str) -> None:

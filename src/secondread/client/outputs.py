@@ -11,7 +11,7 @@ from pathlib import Path
 
 from secondread.client.connection import Connection
 from secondread.errors import Code, SecondreadError
-from secondread.files import written_whole
+from secondread.files import NO_ROOM, written_whole
 from secondread.spreadsheet import write_csv
 from secondread.v1.jobs_pb2 import Job
 from secondread.v1.result_pb2 import CoreResult, PatientResult, Result, Status
@@ -32,10 +32,9 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (27, 28, 122)  # Too large, no space, or past a quota.
         raise SecondreadError(
             f"{path} cannot be written: {error.strerror}. Choose another --out.",
-            Code.INTERNAL if full else Code.BAD_INPUT,
+            Code.INTERNAL if error.errno in NO_ROOM else Code.BAD_INPUT,
         ) from None
 
 

@@ -9,7 +9,7 @@ from secondread.v1.models_pb2 import Recipe
 
 BANKS = ("lm", "gabor", "schmid", "mr8")
 SEGMENTERS = ("network", "stain", "gmm")
-PAPER_TEXTONS = Recipe(bank="lm", size=4000, sample_px=0, normalise=False)
+_PAPER_TEXTONS = Recipe(bank="lm", size=4000, sample_px=0, normalise=False)
 _QUICK_TEXTONS = Recipe(bank="lm", size=128, sample_px=8192, normalise=True)
 _PRESETS = {
     "dundar2011": Recipe(method="mil-svm", segmenter="gmm"),
@@ -27,7 +27,7 @@ def complete(asked: Recipe, method: str = "") -> Recipe:
     require_one_of(chosen.segmenter, SEGMENTERS, "--segmenter")
     check_codebook(chosen.bank, chosen.size)
     recipe = _layered(
-        _QUICK_TEXTONS if chosen.method == "auto" else PAPER_TEXTONS,
+        _QUICK_TEXTONS if chosen.method == "auto" else _PAPER_TEXTONS,
         Recipe(features=METHODS[chosen.method][0], miss_rate=0.05, false_alarm_rate=0.2),
         chosen,
     )
@@ -37,6 +37,11 @@ def complete(asked: Recipe, method: str = "") -> Recipe:
         for field in ("bank", "size", "sample_px", "normalise"):
             recipe.ClearField(field)
     return recipe
+
+
+def paper_codebook(asked: Recipe) -> Recipe:
+    """A codebook on its own has the array paper's settings, but for those asked for."""
+    return _layered(_PAPER_TEXTONS, asked)
 
 
 def check_codebook(bank: str, size: int) -> None:

@@ -14,7 +14,7 @@ from secondread.v1.jobs_pb2 import CodebookFitting, Dearraying, Encoding, Job, S
 from secondread.v1.models_pb2 import Recipe
 from secondread.v1.nuclei_pb2 import WriteLabelsRequest
 from secondread.v1.texton_pb2 import EncodeRequest
-from secondread_gateway.models.recipes import PAPER_TEXTONS
+from secondread_gateway.models.recipes import paper_codebook
 from secondread_gateway.pipeline.cohorts import require_sound
 from secondread_gateway.pipeline.cores import find_cores, show_cores
 from secondread_gateway.pipeline.describing import count_textons, find_nuclei, find_tissue
@@ -68,9 +68,7 @@ def make_codebook(run: Run, job: CodebookFitting) -> Job:
     specimens = [Specimen(slide, f"{index}/") for index, slide in enumerate(job.slides)]
     find_tissue(run, specimens)
     require_sound(specimens)
-    recipe = Recipe()
-    recipe.MergeFrom(PAPER_TEXTONS)
-    recipe.MergeFrom(Recipe(bank=job.bank, size=job.size, seed=job.seed))
+    recipe = paper_codebook(Recipe(bank=job.bank, size=job.size, seed=job.seed))
     samples = [specimen.sample for specimen in specimens if specimen.survey.regions]
     run.write("codebook", run.workspace.store.get(fit_codebook(run, recipe, samples)))
     return Job()
