@@ -1,0 +1,1 @@
+"""HL7 and scanners. It uses only the gateway's public API."""
