@@ -11,6 +11,7 @@ def build(site: Site) -> Service:
         "secondread_classifier.stages",
         Split="split:split",
         Fit="fit:fit",
+        Calibrate="fit:calibrate",
         Predict="predict:predict",
         Score="score:score",
     )

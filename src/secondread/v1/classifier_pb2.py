@@ -25,39 +25,50 @@ _sym_db = _symbol_database.Default()
 from secondread.v1 import common_pb2 as secondread_dot_v1_dot_common__pb2
 from secondread.v1 import metrics_pb2 as secondread_dot_v1_dot_metrics__pb2
 from secondread.v1 import result_pb2 as secondread_dot_v1_dot_result__pb2
+from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esecondread/v1/classifier.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\x1a\x1bsecondread/v1/metrics.proto\x1a\x1asecondread/v1/result.proto\"4\n\x0cRegionTables\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x01(\t\x12\x12\n\nhistograms\x18\x02 \x01(\t\"\x8a\x01\n\x03\x42\x61g\x12+\n\x06tables\x18\x01 \x03(\x0b\x32\x1b.secondread.v1.RegionTables\x12\'\n\x04kind\x18\x02 \x01(\x0e\x32\x19.secondread.v1.RegionKind\x12\x0f\n\x07patient\x18\x03 \x01(\r\x12\r\n\x05label\x18\x04 \x01(\r\x12\r\n\x05split\x18\x05 \x01(\t\"\x87\x01\n\x0cSplitRequest\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12 \n\x04\x62\x61gs\x18\x02 \x03(\x0b\x32\x12.secondread.v1.Bag\x12\r\n\x05\x66olds\x18\x03 \x01(\r\x12\x16\n\x0etrain_fraction\x18\x04 \x01(\x01\x12\x0f\n\x07repeats\x18\x05 \x01(\r\x12\x0c\n\x04seed\x18\x06 \x01(\r\"3\n\x04\x46old\x12\r\n\x05train\x18\x01 \x03(\r\x12\x0c\n\x04test\x18\x02 \x03(\r\x12\x0e\n\x06repeat\x18\x03 \x01(\r\"3\n\rSplitResponse\x12\"\n\x05\x66olds\x18\x01 \x03(\x0b\x32\x13.secondread.v1.Fold\"\x9c\x01\n\nFitRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12 \n\x04\x62\x61gs\x18\x04 \x03(\x0b\x32\x12.secondread.v1.Bag\x12\x11\n\tmiss_rate\x18\x05 \x01(\x01\x12\x18\n\x10\x66\x61lse_alarm_rate\x18\x06 \x01(\x01\x12\x0c\n\x04seed\x18\x07 \x01(\r\"b\n\x0eSelectionCurve\x12\x0f\n\x07setting\x18\x01 \x01(\t\x12\x0f\n\x07measure\x18\x02 \x01(\t\x12\x0e\n\x06values\x18\x03 \x03(\x01\x12\x0e\n\x06scores\x18\x04 \x03(\x01\x12\x0e\n\x06\x63hosen\x18\x05 \x01(\x01\"X\n\x0b\x46itResponse\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05notes\x18\x02 \x03(\t\x12,\n\x05\x63urve\x18\x03 \x01(\x0b\x32\x1d.secondread.v1.SelectionCurve\"Q\n\x0ePredictRequest\x12\x0c\n\x04part\x18\x01 \x01(\t\x12 \n\x04\x62\x61gs\x18\x02 \x03(\x0b\x32\x12.secondread.v1.Bag\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"\x89\x01\n\x0bRegionScore\x12\x12\n\x05score\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12+\n\x08unscored\x18\x02 \x01(\x0e\x32\x19.secondread.v1.ReasonCode\x12/\n\x0b\x65xplanation\x18\x03 \x01(\x0b\x32\x1a.secondread.v1.ExplanationB\x08\n\x06_score\"\xae\x01\n\nBagVerdict\x12%\n\x06status\x18\x01 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x02 \x01(\r\x12\x15\n\rprobabilities\x18\x03 \x03(\x01\x12&\n\x07reasons\x18\x04 \x03(\x0b\x32\x15.secondread.v1.Reason\x12+\n\x07regions\x18\x05 \x03(\x0b\x32\x1a.secondread.v1.RegionScore\"l\n\x0fPredictResponse\x12+\n\x08verdicts\x18\x01 \x03(\x0b\x32\x19.secondread.v1.BagVerdict\x12,\n\nreferences\x18\x02 \x03(\x0b\x32\x18.secondread.v1.Reference2\xa3\x02\n\x11\x43lassifierService\x12\x42\n\x05Split\x12\x1b.secondread.v1.SplitRequest\x1a\x1c.secondread.v1.SplitResponse\x12<\n\x03\x46it\x12\x19.secondread.v1.FitRequest\x1a\x1a.secondread.v1.FitResponse\x12H\n\x07Predict\x12\x1d.secondread.v1.PredictRequest\x1a\x1e.secondread.v1.PredictResponse\x12\x42\n\x05Score\x12\x1b.secondread.v1.ScoreRequest\x1a\x1c.secondread.v1.ScoreResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esecondread/v1/classifier.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\x1a\x1bsecondread/v1/metrics.proto\x1a\x1asecondread/v1/result.proto\x1a\x18secondread/v1/work.proto\"4\n\x0cRegionTables\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x01(\t\x12\x12\n\nhistograms\x18\x02 \x01(\t\"\xcd\x01\n\x0cSquareTables\x12\'\n\x07squares\x18\x01 \x01(\x0b\x32\x16.secondread.v1.Squares\x12\r\n\x05image\x18\x02 \x01(\r\x12\x37\n\x06\x62locks\x18\x03 \x03(\x0b\x32\'.secondread.v1.SquareTables.BlocksEntry\x12\x0e\n\x06tissue\x18\x04 \x03(\x02\x12\r\n\x05marks\x18\x05 \x03(\r\x1a-\n\x0b\x42locksEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x1c\n\tSquareSet\x12\x0f\n\x07indices\x18\x01 \x03(\r\"\x8b\x02\n\x03\x42\x61g\x12+\n\x06tables\x18\x01 \x03(\x0b\x32\x1b.secondread.v1.RegionTables\x12\'\n\x04kind\x18\x02 \x01(\x0e\x32\x19.secondread.v1.RegionKind\x12\x0f\n\x07patient\x18\x03 \x01(\r\x12\r\n\x05label\x18\x04 \x01(\r\x12\r\n\x05split\x18\x05 \x01(\t\x12&\n\x07origins\x18\x06 \x03(\x0b\x32\x15.secondread.v1.Origin\x12,\n\x07squares\x18\x07 \x03(\x0b\x32\x1b.secondread.v1.SquareTables\x12)\n\x07regions\x18\x08 \x03(\x0b\x32\x18.secondread.v1.SquareSet\"\x87\x01\n\x0cSplitRequest\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12 \n\x04\x62\x61gs\x18\x02 \x03(\x0b\x32\x12.secondread.v1.Bag\x12\r\n\x05\x66olds\x18\x03 \x01(\r\x12\x16\n\x0etrain_fraction\x18\x04 \x01(\x01\x12\x0f\n\x07repeats\x18\x05 \x01(\r\x12\x0c\n\x04seed\x18\x06 \x01(\r\"3\n\x04\x46old\x12\r\n\x05train\x18\x01 \x03(\r\x12\x0c\n\x04test\x18\x02 \x03(\r\x12\x0e\n\x06repeat\x18\x03 \x01(\r\"3\n\rSplitResponse\x12\"\n\x05\x66olds\x18\x01 \x03(\x0b\x32\x13.secondread.v1.Fold\"\x9c\x01\n\nFitRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12 \n\x04\x62\x61gs\x18\x04 \x03(\x0b\x32\x12.secondread.v1.Bag\x12\x11\n\tmiss_rate\x18\x05 \x01(\x01\x12\x18\n\x10\x66\x61lse_alarm_rate\x18\x06 \x01(\x01\x12\x0c\n\x04seed\x18\x07 \x01(\r\"B\n\x10\x43\x61librateRequest\x12\x0c\n\x04part\x18\x01 \x01(\t\x12 \n\x04\x62\x61gs\x18\x02 \x03(\x0b\x32\x12.secondread.v1.Bag\"b\n\x0eSelectionCurve\x12\x0f\n\x07setting\x18\x01 \x01(\t\x12\x0f\n\x07measure\x18\x02 \x01(\t\x12\x0e\n\x06values\x18\x03 \x03(\x01\x12\x0e\n\x06scores\x18\x04 \x03(\x01\x12\x0e\n\x06\x63hosen\x18\x05 \x01(\x01\"\x80\x01\n\x0b\x46itResponse\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05notes\x18\x02 \x03(\t\x12,\n\x05\x63urve\x18\x03 \x01(\x0b\x32\x1d.secondread.v1.SelectionCurve\x12&\n\x07sources\x18\x04 \x03(\x0b\x32\x15.secondread.v1.Source\"Q\n\x0ePredictRequest\x12\x0c\n\x04part\x18\x01 \x01(\t\x12 \n\x04\x62\x61gs\x18\x02 \x03(\x0b\x32\x12.secondread.v1.Bag\x12\x0f\n\x07\x65xplain\x18\x03 \x01(\x08\"\x89\x01\n\x0bRegionScore\x12\x12\n\x05score\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12+\n\x08unscored\x18\x02 \x01(\x0e\x32\x19.secondread.v1.ReasonCode\x12/\n\x0b\x65xplanation\x18\x03 \x01(\x0b\x32\x1a.secondread.v1.ExplanationB\x08\n\x06_score\"\x85\x02\n\nBagVerdict\x12%\n\x06status\x18\x01 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x02 \x01(\r\x12\x15\n\rprobabilities\x18\x03 \x03(\x01\x12&\n\x07reasons\x18\x04 \x03(\x0b\x32\x15.secondread.v1.Reason\x12+\n\x07regions\x18\x05 \x03(\x0b\x32\x1a.secondread.v1.RegionScore\x12\x10\n\x08possible\x18\x06 \x03(\r\x12\x15\n\rsquare_scores\x18\x07 \x03(\x02\x12\x15\n\rsquare_labels\x18\x08 \x03(\r\x12\x15\n\rsquare_alarms\x18\t \x03(\x08\"l\n\x0fPredictResponse\x12+\n\x08verdicts\x18\x01 \x03(\x0b\x32\x19.secondread.v1.BagVerdict\x12,\n\nreferences\x18\x02 \x03(\x0b\x32\x18.secondread.v1.Reference2\xed\x02\n\x11\x43lassifierService\x12\x42\n\x05Split\x12\x1b.secondread.v1.SplitRequest\x1a\x1c.secondread.v1.SplitResponse\x12<\n\x03\x46it\x12\x19.secondread.v1.FitRequest\x1a\x1a.secondread.v1.FitResponse\x12H\n\tCalibrate\x12\x1f.secondread.v1.CalibrateRequest\x1a\x1a.secondread.v1.FitResponse\x12H\n\x07Predict\x12\x1d.secondread.v1.PredictRequest\x1a\x1e.secondread.v1.PredictResponse\x12\x42\n\x05Score\x12\x1b.secondread.v1.ScoreRequest\x1a\x1c.secondread.v1.ScoreResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'secondread.v1.classifier_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REGIONTABLES']._serialized_start=134
-  _globals['_REGIONTABLES']._serialized_end=186
-  _globals['_BAG']._serialized_start=189
-  _globals['_BAG']._serialized_end=327
-  _globals['_SPLITREQUEST']._serialized_start=330
-  _globals['_SPLITREQUEST']._serialized_end=465
-  _globals['_FOLD']._serialized_start=467
-  _globals['_FOLD']._serialized_end=518
-  _globals['_SPLITRESPONSE']._serialized_start=520
-  _globals['_SPLITRESPONSE']._serialized_end=571
-  _globals['_FITREQUEST']._serialized_start=574
-  _globals['_FITREQUEST']._serialized_end=730
-  _globals['_SELECTIONCURVE']._serialized_start=732
-  _globals['_SELECTIONCURVE']._serialized_end=830
-  _globals['_FITRESPONSE']._serialized_start=832
-  _globals['_FITRESPONSE']._serialized_end=920
-  _globals['_PREDICTREQUEST']._serialized_start=922
-  _globals['_PREDICTREQUEST']._serialized_end=1003
-  _globals['_REGIONSCORE']._serialized_start=1006
-  _globals['_REGIONSCORE']._serialized_end=1143
-  _globals['_BAGVERDICT']._serialized_start=1146
-  _globals['_BAGVERDICT']._serialized_end=1320
-  _globals['_PREDICTRESPONSE']._serialized_start=1322
-  _globals['_PREDICTRESPONSE']._serialized_end=1430
-  _globals['_CLASSIFIERSERVICE']._serialized_start=1433
-  _globals['_CLASSIFIERSERVICE']._serialized_end=1724
+  _globals['_SQUARETABLES_BLOCKSENTRY']._loaded_options = None
+  _globals['_SQUARETABLES_BLOCKSENTRY']._serialized_options = b'8\001'
+  _globals['_REGIONTABLES']._serialized_start=160
+  _globals['_REGIONTABLES']._serialized_end=212
+  _globals['_SQUARETABLES']._serialized_start=215
+  _globals['_SQUARETABLES']._serialized_end=420
+  _globals['_SQUARETABLES_BLOCKSENTRY']._serialized_start=375
+  _globals['_SQUARETABLES_BLOCKSENTRY']._serialized_end=420
+  _globals['_SQUARESET']._serialized_start=422
+  _globals['_SQUARESET']._serialized_end=450
+  _globals['_BAG']._serialized_start=453
+  _globals['_BAG']._serialized_end=720
+  _globals['_SPLITREQUEST']._serialized_start=723
+  _globals['_SPLITREQUEST']._serialized_end=858
+  _globals['_FOLD']._serialized_start=860
+  _globals['_FOLD']._serialized_end=911
+  _globals['_SPLITRESPONSE']._serialized_start=913
+  _globals['_SPLITRESPONSE']._serialized_end=964
+  _globals['_FITREQUEST']._serialized_start=967
+  _globals['_FITREQUEST']._serialized_end=1123
+  _globals['_CALIBRATEREQUEST']._serialized_start=1125
+  _globals['_CALIBRATEREQUEST']._serialized_end=1191
+  _globals['_SELECTIONCURVE']._serialized_start=1193
+  _globals['_SELECTIONCURVE']._serialized_end=1291
+  _globals['_FITRESPONSE']._serialized_start=1294
+  _globals['_FITRESPONSE']._serialized_end=1422
+  _globals['_PREDICTREQUEST']._serialized_start=1424
+  _globals['_PREDICTREQUEST']._serialized_end=1505
+  _globals['_REGIONSCORE']._serialized_start=1508
+  _globals['_REGIONSCORE']._serialized_end=1645
+  _globals['_BAGVERDICT']._serialized_start=1648
+  _globals['_BAGVERDICT']._serialized_end=1909
+  _globals['_PREDICTRESPONSE']._serialized_start=1911
+  _globals['_PREDICTRESPONSE']._serialized_end=2019
+  _globals['_CLASSIFIERSERVICE']._serialized_start=2022
+  _globals['_CLASSIFIERSERVICE']._serialized_end=2387
 # @@protoc_insertion_point(module_scope)

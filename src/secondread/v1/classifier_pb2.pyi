@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from secondread.v1 import common_pb2 as _common_pb2
 from secondread.v1 import result_pb2 as _result_pb2
+from secondread.v1 import work_pb2 as _work_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -47,6 +48,96 @@ class RegionTables(_message.Message):
 Global___RegionTables: _TypeAlias = RegionTables  # noqa: Y015
 
 @_typing.final
+class SquareTables(_message.Message):
+    """The tables of a batch of squares, row for row."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class BlocksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SQUARES_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    BLOCKS_FIELD_NUMBER: _builtins.int
+    TISSUE_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    image: _builtins.int
+    """An index into the bag's `origins`. Squares of two images never share a patch."""
+    @_builtins.property
+    def squares(self) -> _work_pb2.Squares:
+        """Where they lie."""
+
+    @_builtins.property
+    def blocks(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Each block's key from Describe, by name."""
+
+    @_builtins.property
+    def tissue(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The share of each that is tissue, seen and in focus. 0: not scored."""
+
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For Fit: 1 + the class drawn on each, or 0. Empty if none is drawn."""
+
+    def __init__(
+        self,
+        *,
+        squares: _work_pb2.Squares | None = ...,
+        image: _builtins.int = ...,
+        blocks: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        tissue: _abc.Iterable[_builtins.float] | None = ...,
+        marks: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["squares", b"squares"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "image", b"image", "marks", b"marks", "squares", b"squares", "tissue", b"tissue"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SquareTables: _TypeAlias = SquareTables  # noqa: Y015
+
+@_typing.final
+class SquareSet(_message.Message):
+    """The squares of one region, as indices into all the squares of its bag."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDICES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def indices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """In any order."""
+
+    def __init__(
+        self,
+        *,
+        indices: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["indices", b"indices"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SquareSet: _TypeAlias = SquareSet  # noqa: Y015
+
+@_typing.final
 class Bag(_message.Message):
     """A slide, or one core of an array. Its regions are the rows of its tables, in order."""
 
@@ -57,6 +148,9 @@ class Bag(_message.Message):
     PATIENT_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     SPLIT_FIELD_NUMBER: _builtins.int
+    ORIGINS_FIELD_NUMBER: _builtins.int
+    SQUARES_FIELD_NUMBER: _builtins.int
+    REGIONS_FIELD_NUMBER: _builtins.int
     kind: _common_pb2.RegionKind.ValueType
     """How its regions were chosen: DUCT stands for ducts and fields."""
     patient: _builtins.int
@@ -69,6 +163,18 @@ class Bag(_message.Message):
     def tables(self) -> _containers.RepeatedCompositeFieldContainer[Global___RegionTables]:
         """Rows that are not `scorable` are passed over."""
 
+    @_builtins.property
+    def origins(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Origin]:
+        """One for each of its images."""
+
+    @_builtins.property
+    def squares(self) -> _containers.RepeatedCompositeFieldContainer[Global___SquareTables]:
+        """For a model that scores patches, in place of `tables`."""
+
+    @_builtins.property
+    def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___SquareSet]:
+        """With `squares`, for Predict: the regions to score and explain."""
+
     def __init__(
         self,
         *,
@@ -77,10 +183,13 @@ class Bag(_message.Message):
         patient: _builtins.int = ...,
         label: _builtins.int = ...,
         split: _builtins.str = ...,
+        origins: _abc.Iterable[_common_pb2.Origin] | None = ...,
+        squares: _abc.Iterable[Global___SquareTables] | None = ...,
+        regions: _abc.Iterable[Global___SquareSet] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "label", b"label", "patient", b"patient", "split", b"split", "tables", b"tables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "label", b"label", "origins", b"origins", "patient", b"patient", "regions", b"regions", "split", b"split", "squares", b"squares", "tables", b"tables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -237,6 +346,34 @@ class FitRequest(_message.Message):
 Global___FitRequest: _TypeAlias = FitRequest  # noqa: Y015
 
 @_typing.final
+class CalibrateRequest(_message.Message):
+    """Refused: no bag with anything to score."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    BAGS_FIELD_NUMBER: _builtins.int
+    part: _builtins.str
+    """The key from Fit, or from an earlier Calibrate."""
+    @_builtins.property
+    def bags(self) -> _containers.RepeatedCompositeFieldContainer[Global___Bag]:
+        """With labels and patients. The part was not fitted on any of them."""
+
+    def __init__(
+        self,
+        *,
+        part: _builtins.str = ...,
+        bags: _abc.Iterable[Global___Bag] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bags", b"bags", "part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CalibrateRequest: _TypeAlias = CalibrateRequest  # noqa: Y015
+
+@_typing.final
 class SelectionCurve(_message.Message):
     """A score at each value of a setting that inner folds chose."""
 
@@ -285,6 +422,7 @@ class FitResponse(_message.Message):
     PART_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     CURVE_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
     part: _builtins.str
     """The key of the model part."""
     @_builtins.property
@@ -295,16 +433,21 @@ class FitResponse(_message.Message):
     def curve(self) -> Global___SelectionCurve:
         """For methods on Isomap."""
 
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Source]:
+        """All that the part is calibrated on."""
+
     def __init__(
         self,
         *,
         part: _builtins.str = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         curve: Global___SelectionCurve | None = ...,
+        sources: _abc.Iterable[_common_pb2.Source] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["curve", b"curve"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["curve", b"curve", "notes", b"notes", "part", b"part"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["curve", b"curve", "notes", b"notes", "part", b"part", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -385,6 +528,10 @@ class BagVerdict(_message.Message):
     PROBABILITIES_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
+    POSSIBLE_FIELD_NUMBER: _builtins.int
+    SQUARE_SCORES_FIELD_NUMBER: _builtins.int
+    SQUARE_LABELS_FIELD_NUMBER: _builtins.int
+    SQUARE_ALARMS_FIELD_NUMBER: _builtins.int
     status: _result_pb2.Status.ValueType
     """CANNOT_ASSESS if no row is scorable, or the bag is unlike training."""
     label: _builtins.int
@@ -399,7 +546,23 @@ class BagVerdict(_message.Message):
 
     @_builtins.property
     def regions(self) -> _containers.RepeatedCompositeFieldContainer[Global___RegionScore]:
-        """One for every row, in order."""
+        """One for every row, or for each of `Bag.regions`, in order."""
+
+    @_builtins.property
+    def possible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The classes that are not ruled out, mildest first."""
+
+    @_builtins.property
+    def square_scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each square: suspicion from 0 to 1, or NaN if not scored."""
+
+    @_builtins.property
+    def square_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each square: its most probable class; 0 if not scored."""
+
+    @_builtins.property
+    def square_alarms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """For each square: it is suspicious enough to bar a mild class."""
 
     def __init__(
         self,
@@ -409,10 +572,14 @@ class BagVerdict(_message.Message):
         probabilities: _abc.Iterable[_builtins.float] | None = ...,
         reasons: _abc.Iterable[_result_pb2.Reason] | None = ...,
         regions: _abc.Iterable[Global___RegionScore] | None = ...,
+        possible: _abc.Iterable[_builtins.int] | None = ...,
+        square_scores: _abc.Iterable[_builtins.float] | None = ...,
+        square_labels: _abc.Iterable[_builtins.int] | None = ...,
+        square_alarms: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "probabilities", b"probabilities", "reasons", b"reasons", "regions", b"regions", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "regions", b"regions", "square_alarms", b"square_alarms", "square_labels", b"square_labels", "square_scores", b"square_scores", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -46,6 +46,11 @@ class ClassifierServiceStub:
                 request_serializer=secondread_dot_v1_dot_classifier__pb2.FitRequest.SerializeToString,
                 response_deserializer=secondread_dot_v1_dot_classifier__pb2.FitResponse.FromString,
                 _registered_method=True)
+        self.Calibrate = channel.unary_unary(
+                '/secondread.v1.ClassifierService/Calibrate',
+                request_serializer=secondread_dot_v1_dot_classifier__pb2.CalibrateRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_classifier__pb2.FitResponse.FromString,
+                _registered_method=True)
         self.Predict = channel.unary_unary(
                 '/secondread.v1.ClassifierService/Predict',
                 request_serializer=secondread_dot_v1_dot_classifier__pb2.PredictRequest.SerializeToString,
@@ -76,6 +81,13 @@ class ClassifierServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Calibrate(self, request, context):
+        """Add the sources of some labelled bags to a fitted part. Its scorer stays as it is.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Predict(self, request, context):
         """Give a verdict on each bag.
         """
@@ -101,6 +113,11 @@ def add_ClassifierServiceServicer_to_server(servicer, server):
             'Fit': grpc.unary_unary_rpc_method_handler(
                     servicer.Fit,
                     request_deserializer=secondread_dot_v1_dot_classifier__pb2.FitRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_classifier__pb2.FitResponse.SerializeToString,
+            ),
+            'Calibrate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Calibrate,
+                    request_deserializer=secondread_dot_v1_dot_classifier__pb2.CalibrateRequest.FromString,
                     response_serializer=secondread_dot_v1_dot_classifier__pb2.FitResponse.SerializeToString,
             ),
             'Predict': grpc.unary_unary_rpc_method_handler(
@@ -168,6 +185,33 @@ class ClassifierService:
             target,
             '/secondread.v1.ClassifierService/Fit',
             secondread_dot_v1_dot_classifier__pb2.FitRequest.SerializeToString,
+            secondread_dot_v1_dot_classifier__pb2.FitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Calibrate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.ClassifierService/Calibrate',
+            secondread_dot_v1_dot_classifier__pb2.CalibrateRequest.SerializeToString,
             secondread_dot_v1_dot_classifier__pb2.FitResponse.FromString,
             options,
             channel_credentials,

@@ -21,6 +21,8 @@ class ClassifierServiceStub:
     """Divide bags into outer folds, never dividing a patient."""
     Fit: _grpc.UnaryUnaryMultiCallable[_classifier_pb2.FitRequest, _classifier_pb2.FitResponse]
     """Fit one method, with its calibration and its guards."""
+    Calibrate: _grpc.UnaryUnaryMultiCallable[_classifier_pb2.CalibrateRequest, _classifier_pb2.FitResponse]
+    """Add the sources of some labelled bags to a fitted part. Its scorer stays as it is."""
     Predict: _grpc.UnaryUnaryMultiCallable[_classifier_pb2.PredictRequest, _classifier_pb2.PredictResponse]
     """Give a verdict on each bag."""
     Score: _grpc.UnaryUnaryMultiCallable[_metrics_pb2.ScoreRequest, _metrics_pb2.ScoreResponse]
@@ -44,6 +46,14 @@ class ClassifierServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _classifier_pb2.FitResponse:
         """Fit one method, with its calibration and its guards."""
+
+    @_abc_1.abstractmethod
+    def Calibrate(
+        self,
+        request: _classifier_pb2.CalibrateRequest,
+        context: _grpc.ServicerContext,
+    ) -> _classifier_pb2.FitResponse:
+        """Add the sources of some labelled bags to a fitted part. Its scorer stays as it is."""
 
     @_abc_1.abstractmethod
     def Predict(

@@ -484,6 +484,66 @@ class Frame(_message.Message):
 Global___Frame: _TypeAlias = Frame  # noqa: Y015
 
 @_typing.final
+class Origin(_message.Message):
+    """What an image's file says of where it came from, and the resolution that it was read at."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCANNER_FIELD_NUMBER: _builtins.int
+    MPP_FIELD_NUMBER: _builtins.int
+    STATED_MPP_FIELD_NUMBER: _builtins.int
+    scanner: _builtins.str
+    """Maker and model, with no serial number. Empty if the file does not say."""
+    mpp: _builtins.float
+    """µm per level-0 pixel, as read."""
+    stated_mpp: _builtins.float
+    """The file's own value; 0 if it states none that is plausible."""
+    def __init__(
+        self,
+        *,
+        scanner: _builtins.str = ...,
+        mpp: _builtins.float = ...,
+        stated_mpp: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mpp", b"mpp", "scanner", b"scanner", "stated_mpp", b"stated_mpp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Origin: _TypeAlias = Origin  # noqa: Y015
+
+@_typing.final
+class Source(_message.Message):
+    """A scanner, a resolution and a look that a model was calibrated on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    PATIENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def origin(self) -> Global___Origin:
+        """The scanner and the resolution."""
+
+    @_builtins.property
+    def patients(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Patients that it was calibrated on, by class, mildest first."""
+
+    def __init__(
+        self,
+        *,
+        origin: Global___Origin | None = ...,
+        patients: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "patients", b"patients"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Source: _TypeAlias = Source  # noqa: Y015
+
+@_typing.final
 class Error(_message.Message):
     """A failure, in words for the user."""
 

@@ -77,6 +77,10 @@ class _ReasonCodeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReasonCode
     """The model has not seen this laboratory, and never decides."""
     MISSING_CORE: _ReasonCode.ValueType  # 12
     """The map has a core where the slide has none."""
+    UNCALIBRATED_SOURCE: _ReasonCode.ValueType  # 13
+    """The model was not calibrated on this scanner, resolution or look."""
+    DOUBTFUL_RESOLUTION: _ReasonCode.ValueType  # 14
+    """The resolution given contradicts the file's own."""
 
 class ReasonCode(_ReasonCode, metaclass=_ReasonCodeEnumTypeWrapper):
     """Why something was not decided, or not scored."""
@@ -106,6 +110,10 @@ ADVISORY_MODEL: ReasonCode.ValueType  # 11
 """The model has not seen this laboratory, and never decides."""
 MISSING_CORE: ReasonCode.ValueType  # 12
 """The map has a core where the slide has none."""
+UNCALIBRATED_SOURCE: ReasonCode.ValueType  # 13
+"""The model was not calibrated on this scanner, resolution or look."""
+DOUBTFUL_RESOLUTION: ReasonCode.ValueType  # 14
+"""The resolution given contradicts the file's own."""
 Global___ReasonCode: _TypeAlias = ReasonCode  # noqa: Y015
 
 @_typing.final
@@ -172,8 +180,11 @@ class Explanation(_message.Message):
 
     TEXT_FIELD_NUMBER: _builtins.int
     CONTRIBUTIONS_FIELD_NUMBER: _builtins.int
+    APPEARANCE_SHARE_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """One or two sentences."""
+    appearance_share: _builtins.float
+    """The part of the score, 0 to 1, that no named feature accounts for."""
     @_builtins.property
     def contributions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Contribution]:
         """Largest first; at most twelve."""
@@ -183,10 +194,11 @@ class Explanation(_message.Message):
         *,
         text: _builtins.str = ...,
         contributions: _abc.Iterable[Global___Contribution] | None = ...,
+        appearance_share: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contributions", b"contributions", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["appearance_share", b"appearance_share", "contributions", b"contributions", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

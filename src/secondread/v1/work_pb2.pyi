@@ -195,3 +195,103 @@ class SlideRegions(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SlideRegions: _TypeAlias = SlideRegions  # noqa: Y015
+
+@_typing.final
+class Squares(_message.Message):
+    """Some squares of a slide's fixed grid, which starts at its top left corner."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIDE_UM_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    side_um: _builtins.float
+    """The side of each."""
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """From 0."""
+
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """From 0, one for each column."""
+
+    def __init__(
+        self,
+        *,
+        side_um: _builtins.float = ...,
+        columns: _abc.Iterable[_builtins.int] | None = ...,
+        rows: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "rows", b"rows", "side_um", b"side_um"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Squares: _TypeAlias = Squares  # noqa: Y015
+
+@_typing.final
+class DescribeRequest(_message.Message):
+    """Asks for one descriptor block of a batch of squares."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLIDE_FIELD_NUMBER: _builtins.int
+    BLOCK_FIELD_NUMBER: _builtins.int
+    SQUARES_FIELD_NUMBER: _builtins.int
+    TILES_FIELD_NUMBER: _builtins.int
+    PART_FIELD_NUMBER: _builtins.int
+    block: _builtins.str
+    """The block's name."""
+    part: _builtins.str
+    """The key of the block's fitted part, if it has one."""
+    @_builtins.property
+    def slide(self) -> Global___SlideRef:
+        """The slide."""
+
+    @_builtins.property
+    def squares(self) -> Global___Squares:
+        """A batch of neighbours."""
+
+    @_builtins.property
+    def tiles(self) -> _containers.RepeatedCompositeFieldContainer[Global___TileTable]:
+        """From MeasureTiles: those under the squares, and beside them."""
+
+    def __init__(
+        self,
+        *,
+        slide: Global___SlideRef | None = ...,
+        block: _builtins.str = ...,
+        squares: Global___Squares | None = ...,
+        tiles: _abc.Iterable[Global___TileTable] | None = ...,
+        part: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide", "squares", b"squares"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block", b"block", "part", b"part", "slide", b"slide", "squares", b"squares", "tiles", b"tiles"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeRequest: _TypeAlias = DescribeRequest  # noqa: Y015
+
+@_typing.final
+class DescribeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    """The key of a table with a row for each square, in order. It has a float column for each named
+    feature, or else `vector`, a fixed-size list. Values are means, so squares can be averaged.
+    """
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeResponse: _TypeAlias = DescribeResponse  # noqa: Y015
