@@ -86,10 +86,11 @@ class SurveyResponse(_message.Message):
     TISSUE_UM2_FIELD_NUMBER: _builtins.int
     LEFT_OUT_UM2_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     find_ducts: _builtins.bool
     """The regions are fields, which FindRegions should replace."""
     tissue: _builtins.str
-    """The key of the tissue map, for FindRegions."""
+    """The key of a map of the tissue asked for."""
     tissue_um2: _builtins.float
     """All tissue asked for, artefacts included, overlaps counted once."""
     @_builtins.property
@@ -112,6 +113,10 @@ class SurveyResponse(_message.Message):
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Things that the user should know, such as a clipped region."""
 
+    @_builtins.property
+    def origin(self) -> _common_pb2.Origin:
+        """The scanner, and the resolutions stated and in effect."""
+
     def __init__(
         self,
         *,
@@ -123,10 +128,11 @@ class SurveyResponse(_message.Message):
         tissue_um2: _builtins.float = ...,
         left_out_um2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        origin: _common_pb2.Origin | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["find_ducts", b"find_ducts", "frame", b"frame", "left_out_um2", b"left_out_um2", "notes", b"notes", "regions", b"regions", "tiles", b"tiles", "tissue", b"tissue", "tissue_um2", b"tissue_um2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["find_ducts", b"find_ducts", "frame", b"frame", "left_out_um2", b"left_out_um2", "notes", b"notes", "origin", b"origin", "regions", b"regions", "tiles", b"tiles", "tissue", b"tissue", "tissue_um2", b"tissue_um2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from secondread.v1 import common_pb2 as secondread_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/result.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\"B\n\x06Reason\x12\'\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x19.secondread.v1.ReasonCode\x12\x0f\n\x07message\x18\x02 \x01(\t\"=\n\x0c\x43ontribution\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\r\n\x05share\x18\x03 \x01(\x01\"i\n\x0b\x45xplanation\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x32\n\rcontributions\x18\x02 \x03(\x0b\x32\x1b.secondread.v1.Contribution\x12\x18\n\x10\x61ppearance_share\x18\x03 \x01(\x01\">\n\tReference\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x11\n\tquantiles\x18\x03 \x03(\x01\"\xa7\x02\n\x0cRegionResult\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\'\n\x04kind\x18\x03 \x01(\x0e\x32\x19.secondread.v1.RegionKind\x12(\n\x08polygons\x18\x04 \x03(\x0b\x32\x16.secondread.v1.Polygon\x12\x10\n\x08\x61rea_um2\x18\x05 \x01(\x01\x12\x0e\n\x06nuclei\x18\x06 \x01(\r\x12\x0c\n\x04rank\x18\x07 \x01(\r\x12\x12\n\x05score\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12+\n\x08unscored\x18\t \x01(\x0e\x32\x19.secondread.v1.ReasonCode\x12/\n\x0b\x65xplanation\x18\n \x01(\x0b\x32\x1a.secondread.v1.ExplanationB\x08\n\x06_score\"\xb8\x01\n\x08\x43overage\x12\x12\n\ntissue_um2\x18\x01 \x01(\x01\x12\x12\n\nscored_um2\x18\x02 \x01(\x01\x12=\n\x0cleft_out_um2\x18\x03 \x03(\x0b\x32\'.secondread.v1.Coverage.LeftOutUm2Entry\x12\x12\n\nsparse_um2\x18\x04 \x01(\x01\x1a\x31\n\x0fLeftOutUm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xc6\x02\n\nCoreResult\x12\r\n\x05\x62lock\x18\x01 \x01(\r\x12\x0b\n\x03row\x18\x02 \x01(\r\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\r\x12\x0f\n\x07patient\x18\x04 \x01(\t\x12\x0f\n\x07\x63ontrol\x18\x05 \x01(\x08\x12\x11\n\tregion_id\x18\x06 \x01(\r\x12%\n\x06status\x18\x07 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x08 \x01(\t\x12\x43\n\rprobabilities\x18\t \x03(\x0b\x32,.secondread.v1.CoreResult.ProbabilitiesEntry\x12&\n\x07reasons\x18\n \x03(\x0b\x32\x15.secondread.v1.Reason\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x8b\x02\n\rPatientResult\x12\x0f\n\x07patient\x18\x01 \x01(\t\x12%\n\x06status\x18\x02 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x03 \x01(\t\x12\x46\n\rprobabilities\x18\x04 \x03(\x0b\x32/.secondread.v1.PatientResult.ProbabilitiesEntry\x12&\n\x07reasons\x18\x05 \x03(\x0b\x32\x15.secondread.v1.Reason\x12\r\n\x05\x63ores\x18\x06 \x01(\r\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xe1\x05\n\x06Result\x12%\n\x06status\x18\x01 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x02 \x01(\t\x12?\n\rprobabilities\x18\x03 \x03(\x0b\x32(.secondread.v1.Result.ProbabilitiesEntry\x12&\n\x07reasons\x18\x04 \x03(\x0b\x32\x15.secondread.v1.Reason\x12,\n\x07regions\x18\x05 \x03(\x0b\x32\x1b.secondread.v1.RegionResult\x12\x14\n\x0cregion_count\x18\x06 \x01(\r\x12\x0e\n\x06nuclei\x18\x07 \x01(\x04\x12)\n\x08\x63overage\x18\x08 \x01(\x0b\x32\x17.secondread.v1.Coverage\x12(\n\x05\x63ores\x18\t \x03(\x0b\x32\x19.secondread.v1.CoreResult\x12.\n\x08patients\x18\n \x03(\x0b\x32\x1c.secondread.v1.PatientResult\x12\x0f\n\x07\x63lasses\x18\x0b \x03(\t\x12,\n\nreferences\x18\x0c \x03(\x0b\x32\x18.secondread.v1.Reference\x12\r\n\x05notes\x18\r \x03(\t\x12#\n\x05\x66rame\x18\x0e \x01(\x0b\x32\x14.secondread.v1.Frame\x12\x11\n\taccession\x18\x0f \x01(\t\x12\x13\n\x0bspecimen_id\x18\x10 \x01(\t\x12\x10\n\x08slide_id\x18\x11 \x01(\t\x12\x14\n\x0cslide_sha256\x18\x12 \x01(\t\x12\x14\n\x0cmodel_sha256\x18\x13 \x01(\t\x12\x18\n\x10software_version\x18\x14 \x01(\t\x12#\n\x05\x65rror\x18\x15 \x01(\x0b\x32\x14.secondread.v1.Error\x12\x11\n\tsynthetic\x18\x16 \x01(\x08\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x8c\x02\n\nCaseResult\x12%\n\x06status\x18\x01 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x02 \x01(\t\x12\x43\n\rprobabilities\x18\x03 \x03(\x0b\x32,.secondread.v1.CaseResult.ProbabilitiesEntry\x12&\n\x07reasons\x18\x04 \x03(\x0b\x32\x15.secondread.v1.Reason\x12%\n\x06slides\x18\x05 \x03(\x0b\x32\x15.secondread.v1.Result\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*R\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x44\x45\x43IDED\x10\x01\x12\x10\n\x0cNEEDS_REVIEW\x10\x02\x12\x11\n\rCANNOT_ASSESS\x10\x03*\xc9\x02\n\nReasonCode\x12\x1b\n\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\r\n\tNO_TISSUE\x10\x01\x12\x12\n\x0eTOO_FEW_NUCLEI\x10\x02\x12\x10\n\x0cOUT_OF_FOCUS\x10\x03\x12\x18\n\x14UNLIKE_TRAINING_DATA\x10\x04\x12\x0c\n\x08\x41RTEFACT\x10\x05\x12\x0e\n\nUNREADABLE\x10\x06\x12\x0e\n\nINCOMPLETE\x10\x07\x12\r\n\tUNCERTAIN\x10\x08\x12\x1d\n\x19TOO_FEW_TRAINING_PATIENTS\x10\t\x12\x1b\n\x17REGIONS_UNLIKE_TRAINING\x10\n\x12\x12\n\x0e\x41\x44VISORY_MODEL\x10\x0b\x12\x10\n\x0cMISSING_CORE\x10\x0c\x12\x17\n\x13UNCALIBRATED_SOURCE\x10\r\x12\x17\n\x13\x44OUBTFUL_RESOLUTION\x10\x0e\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/result.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\"B\n\x06Reason\x12\'\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x19.secondread.v1.ReasonCode\x12\x0f\n\x07message\x18\x02 \x01(\t\"=\n\x0c\x43ontribution\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\r\n\x05share\x18\x03 \x01(\x01\"i\n\x0b\x45xplanation\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x32\n\rcontributions\x18\x02 \x03(\x0b\x32\x1b.secondread.v1.Contribution\x12\x18\n\x10\x61ppearance_share\x18\x03 \x01(\x01\">\n\tReference\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x11\n\tquantiles\x18\x03 \x03(\x01\"\xa7\x02\n\x0cRegionResult\x12\n\n\x02id\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\'\n\x04kind\x18\x03 \x01(\x0e\x32\x19.secondread.v1.RegionKind\x12(\n\x08polygons\x18\x04 \x03(\x0b\x32\x16.secondread.v1.Polygon\x12\x10\n\x08\x61rea_um2\x18\x05 \x01(\x01\x12\x0e\n\x06nuclei\x18\x06 \x01(\r\x12\x0c\n\x04rank\x18\x07 \x01(\r\x12\x12\n\x05score\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12+\n\x08unscored\x18\t \x01(\x0e\x32\x19.secondread.v1.ReasonCode\x12/\n\x0b\x65xplanation\x18\n \x01(\x0b\x32\x1a.secondread.v1.ExplanationB\x08\n\x06_score\"\x8c\x01\n\x03Gap\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x10\n\x08\x61rea_um2\x18\x02 \x01(\x01\x12\x10\n\x08width_um\x18\x03 \x01(\x01\x12\t\n\x01x\x18\x04 \x01(\x01\x12\t\n\x01y\x18\x05 \x01(\x01\x12\x12\n\nsuspicious\x18\x06 \x01(\x08\x12(\n\x08polygons\x18\x07 \x03(\x0b\x32\x16.secondread.v1.Polygon\"\xf2\x01\n\x08\x43overage\x12\x12\n\ntissue_um2\x18\x01 \x01(\x01\x12\x12\n\nscored_um2\x18\x02 \x01(\x01\x12=\n\x0cleft_out_um2\x18\x03 \x03(\x0b\x32\'.secondread.v1.Coverage.LeftOutUm2Entry\x12\x12\n\nsparse_um2\x18\x04 \x01(\x01\x12\x16\n\x0elargest_gap_um\x18\x05 \x01(\x01\x12 \n\x04gaps\x18\x06 \x03(\x0b\x32\x12.secondread.v1.Gap\x1a\x31\n\x0fLeftOutUm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"9\n\nErrorRates\x12\x11\n\tmiss_rate\x18\x01 \x01(\x01\x12\x18\n\x10\x66\x61lse_alarm_rate\x18\x02 \x01(\x01\"M\n\x06\x45xtent\x12\r\n\x05label\x18\x01 \x01(\t\x12\x11\n\tlength_um\x18\x02 \x01(\x01\x12!\n\x04\x65nds\x18\x03 \x01(\x0b\x32\x13.secondread.v1.Ring\"\xd8\x02\n\nCoreResult\x12\r\n\x05\x62lock\x18\x01 \x01(\r\x12\x0b\n\x03row\x18\x02 \x01(\r\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\r\x12\x0f\n\x07patient\x18\x04 \x01(\t\x12\x0f\n\x07\x63ontrol\x18\x05 \x01(\x08\x12\x11\n\tregion_id\x18\x06 \x01(\r\x12%\n\x06status\x18\x07 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x08 \x01(\t\x12\x43\n\rprobabilities\x18\t \x03(\x0b\x32,.secondread.v1.CoreResult.ProbabilitiesEntry\x12&\n\x07reasons\x18\n \x03(\x0b\x32\x15.secondread.v1.Reason\x12\x10\n\x08possible\x18\x0b \x03(\t\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x9d\x02\n\rPatientResult\x12\x0f\n\x07patient\x18\x01 \x01(\t\x12%\n\x06status\x18\x02 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x03 \x01(\t\x12\x46\n\rprobabilities\x18\x04 \x03(\x0b\x32/.secondread.v1.PatientResult.ProbabilitiesEntry\x12&\n\x07reasons\x18\x05 \x03(\x0b\x32\x15.secondread.v1.Reason\x12\r\n\x05\x63ores\x18\x06 \x01(\r\x12\x10\n\x08possible\x18\x07 \x03(\t\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xfb\x07\n\x06Result\x12%\n\x06status\x18\x01 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x02 \x01(\t\x12?\n\rprobabilities\x18\x03 \x03(\x0b\x32(.secondread.v1.Result.ProbabilitiesEntry\x12&\n\x07reasons\x18\x04 \x03(\x0b\x32\x15.secondread.v1.Reason\x12,\n\x07regions\x18\x05 \x03(\x0b\x32\x1b.secondread.v1.RegionResult\x12\x14\n\x0cregion_count\x18\x06 \x01(\r\x12\x0e\n\x06nuclei\x18\x07 \x01(\x04\x12)\n\x08\x63overage\x18\x08 \x01(\x0b\x32\x17.secondread.v1.Coverage\x12(\n\x05\x63ores\x18\t \x03(\x0b\x32\x19.secondread.v1.CoreResult\x12.\n\x08patients\x18\n \x03(\x0b\x32\x1c.secondread.v1.PatientResult\x12\x0f\n\x07\x63lasses\x18\x0b \x03(\t\x12,\n\nreferences\x18\x0c \x03(\x0b\x32\x18.secondread.v1.Reference\x12\r\n\x05notes\x18\r \x03(\t\x12#\n\x05\x66rame\x18\x0e \x01(\x0b\x32\x14.secondread.v1.Frame\x12\x11\n\taccession\x18\x0f \x01(\t\x12\x13\n\x0bspecimen_id\x18\x10 \x01(\t\x12\x10\n\x08slide_id\x18\x11 \x01(\t\x12\x14\n\x0cslide_sha256\x18\x12 \x01(\t\x12\x14\n\x0cmodel_sha256\x18\x13 \x01(\t\x12\x18\n\x10software_version\x18\x14 \x01(\t\x12#\n\x05\x65rror\x18\x15 \x01(\x0b\x32\x14.secondread.v1.Error\x12\x11\n\tsynthetic\x18\x16 \x01(\x08\x12\x10\n\x08possible\x18\x17 \x03(\t\x12.\n\x0b\x65rror_rates\x18\x18 \x01(\x0b\x32\x19.secondread.v1.ErrorRates\x12\x12\n\nmodel_name\x18\x19 \x01(\t\x12%\n\x06origin\x18\x1a \x01(\x0b\x32\x15.secondread.v1.Origin\x12?\n\x0e\x63lass_area_um2\x18\x1b \x03(\x0b\x32\'.secondread.v1.Result.ClassAreaUm2Entry\x12%\n\x06\x65xtent\x18\x1c \x01(\x0b\x32\x15.secondread.v1.Extent\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x33\n\x11\x43lassAreaUm2Entry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x9e\x02\n\nCaseResult\x12%\n\x06status\x18\x01 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x02 \x01(\t\x12\x43\n\rprobabilities\x18\x03 \x03(\x0b\x32,.secondread.v1.CaseResult.ProbabilitiesEntry\x12&\n\x07reasons\x18\x04 \x03(\x0b\x32\x15.secondread.v1.Reason\x12%\n\x06slides\x18\x05 \x03(\x0b\x32\x15.secondread.v1.Result\x12\x10\n\x08possible\x18\x06 \x03(\t\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*R\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x44\x45\x43IDED\x10\x01\x12\x10\n\x0cNEEDS_REVIEW\x10\x02\x12\x11\n\rCANNOT_ASSESS\x10\x03*\xc9\x02\n\nReasonCode\x12\x1b\n\x17REASON_CODE_UNSPECIFIED\x10\x00\x12\r\n\tNO_TISSUE\x10\x01\x12\x12\n\x0eTOO_FEW_NUCLEI\x10\x02\x12\x10\n\x0cOUT_OF_FOCUS\x10\x03\x12\x18\n\x14UNLIKE_TRAINING_DATA\x10\x04\x12\x0c\n\x08\x41RTEFACT\x10\x05\x12\x0e\n\nUNREADABLE\x10\x06\x12\x0e\n\nINCOMPLETE\x10\x07\x12\r\n\tUNCERTAIN\x10\x08\x12\x1d\n\x19TOO_FEW_TRAINING_PATIENTS\x10\t\x12\x1b\n\x17REGIONS_UNLIKE_TRAINING\x10\n\x12\x12\n\x0e\x41\x44VISORY_MODEL\x10\x0b\x12\x10\n\x0cMISSING_CORE\x10\x0c\x12\x17\n\x13UNCALIBRATED_SOURCE\x10\r\x12\x17\n\x13\x44OUBTFUL_RESOLUTION\x10\x0e\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,12 +40,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PATIENTRESULT_PROBABILITIESENTRY']._serialized_options = b'8\001'
   _globals['_RESULT_PROBABILITIESENTRY']._loaded_options = None
   _globals['_RESULT_PROBABILITIESENTRY']._serialized_options = b'8\001'
+  _globals['_RESULT_CLASSAREAUM2ENTRY']._loaded_options = None
+  _globals['_RESULT_CLASSAREAUM2ENTRY']._serialized_options = b'8\001'
   _globals['_CASERESULT_PROBABILITIESENTRY']._loaded_options = None
   _globals['_CASERESULT_PROBABILITIESENTRY']._serialized_options = b'8\001'
-  _globals['_STATUS']._serialized_start=2470
-  _globals['_STATUS']._serialized_end=2552
-  _globals['_REASONCODE']._serialized_start=2555
-  _globals['_REASONCODE']._serialized_end=2884
+  _globals['_STATUS']._serialized_start=3145
+  _globals['_STATUS']._serialized_end=3227
+  _globals['_REASONCODE']._serialized_start=3230
+  _globals['_REASONCODE']._serialized_end=3559
   _globals['_REASON']._serialized_start=73
   _globals['_REASON']._serialized_end=139
   _globals['_CONTRIBUTION']._serialized_start=141
@@ -56,24 +58,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REFERENCE']._serialized_end=373
   _globals['_REGIONRESULT']._serialized_start=376
   _globals['_REGIONRESULT']._serialized_end=671
-  _globals['_COVERAGE']._serialized_start=674
-  _globals['_COVERAGE']._serialized_end=858
-  _globals['_COVERAGE_LEFTOUTUM2ENTRY']._serialized_start=809
-  _globals['_COVERAGE_LEFTOUTUM2ENTRY']._serialized_end=858
-  _globals['_CORERESULT']._serialized_start=861
-  _globals['_CORERESULT']._serialized_end=1187
-  _globals['_CORERESULT_PROBABILITIESENTRY']._serialized_start=1135
-  _globals['_CORERESULT_PROBABILITIESENTRY']._serialized_end=1187
-  _globals['_PATIENTRESULT']._serialized_start=1190
-  _globals['_PATIENTRESULT']._serialized_end=1457
-  _globals['_PATIENTRESULT_PROBABILITIESENTRY']._serialized_start=1135
-  _globals['_PATIENTRESULT_PROBABILITIESENTRY']._serialized_end=1187
-  _globals['_RESULT']._serialized_start=1460
-  _globals['_RESULT']._serialized_end=2197
-  _globals['_RESULT_PROBABILITIESENTRY']._serialized_start=1135
-  _globals['_RESULT_PROBABILITIESENTRY']._serialized_end=1187
-  _globals['_CASERESULT']._serialized_start=2200
-  _globals['_CASERESULT']._serialized_end=2468
-  _globals['_CASERESULT_PROBABILITIESENTRY']._serialized_start=1135
-  _globals['_CASERESULT_PROBABILITIESENTRY']._serialized_end=1187
+  _globals['_GAP']._serialized_start=674
+  _globals['_GAP']._serialized_end=814
+  _globals['_COVERAGE']._serialized_start=817
+  _globals['_COVERAGE']._serialized_end=1059
+  _globals['_COVERAGE_LEFTOUTUM2ENTRY']._serialized_start=1010
+  _globals['_COVERAGE_LEFTOUTUM2ENTRY']._serialized_end=1059
+  _globals['_ERRORRATES']._serialized_start=1061
+  _globals['_ERRORRATES']._serialized_end=1118
+  _globals['_EXTENT']._serialized_start=1120
+  _globals['_EXTENT']._serialized_end=1197
+  _globals['_CORERESULT']._serialized_start=1200
+  _globals['_CORERESULT']._serialized_end=1544
+  _globals['_CORERESULT_PROBABILITIESENTRY']._serialized_start=1492
+  _globals['_CORERESULT_PROBABILITIESENTRY']._serialized_end=1544
+  _globals['_PATIENTRESULT']._serialized_start=1547
+  _globals['_PATIENTRESULT']._serialized_end=1832
+  _globals['_PATIENTRESULT_PROBABILITIESENTRY']._serialized_start=1492
+  _globals['_PATIENTRESULT_PROBABILITIESENTRY']._serialized_end=1544
+  _globals['_RESULT']._serialized_start=1835
+  _globals['_RESULT']._serialized_end=2854
+  _globals['_RESULT_PROBABILITIESENTRY']._serialized_start=1492
+  _globals['_RESULT_PROBABILITIESENTRY']._serialized_end=1544
+  _globals['_RESULT_CLASSAREAUM2ENTRY']._serialized_start=2803
+  _globals['_RESULT_CLASSAREAUM2ENTRY']._serialized_end=2854
+  _globals['_CASERESULT']._serialized_start=2857
+  _globals['_CASERESULT']._serialized_end=3143
+  _globals['_CASERESULT_PROBABILITIESENTRY']._serialized_start=1492
+  _globals['_CASERESULT_PROBABILITIESENTRY']._serialized_end=1544
 # @@protoc_insertion_point(module_scope)

@@ -301,6 +301,54 @@ class RegionResult(_message.Message):
 Global___RegionResult: _TypeAlias = RegionResult  # noqa: Y015
 
 @_typing.final
+class Gap(_message.Message):
+    """A connected piece of tissue that was not scored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CAUSE_FIELD_NUMBER: _builtins.int
+    AREA_UM2_FIELD_NUMBER: _builtins.int
+    WIDTH_UM_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    SUSPICIOUS_FIELD_NUMBER: _builtins.int
+    POLYGONS_FIELD_NUMBER: _builtins.int
+    cause: _builtins.str
+    """That of most of it, as in `Coverage.left_out_um2`."""
+    area_um2: _builtins.float
+    """Square micrometres."""
+    width_um: _builtins.float
+    """The diameter of the largest circle that fits in it."""
+    x: _builtins.float
+    """That circle's centre, in pixels from the left."""
+    y: _builtins.float
+    """That circle's centre, in pixels from the top."""
+    suspicious: _builtins.bool
+    """What shows in it or beside it is suspicious."""
+    @_builtins.property
+    def polygons(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Polygon]:
+        """Its outline."""
+
+    def __init__(
+        self,
+        *,
+        cause: _builtins.str = ...,
+        area_um2: _builtins.float = ...,
+        width_um: _builtins.float = ...,
+        x: _builtins.float = ...,
+        y: _builtins.float = ...,
+        suspicious: _builtins.bool = ...,
+        polygons: _abc.Iterable[_common_pb2.Polygon] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area_um2", b"area_um2", "cause", b"cause", "polygons", b"polygons", "suspicious", b"suspicious", "width_um", b"width_um", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gap: _TypeAlias = Gap  # noqa: Y015
+
+@_typing.final
 class Coverage(_message.Message):
     """How much of the tissue was scored."""
 
@@ -330,15 +378,23 @@ class Coverage(_message.Message):
     SCORED_UM2_FIELD_NUMBER: _builtins.int
     LEFT_OUT_UM2_FIELD_NUMBER: _builtins.int
     SPARSE_UM2_FIELD_NUMBER: _builtins.int
+    LARGEST_GAP_UM_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
     tissue_um2: _builtins.float
     """Tissue asked for, artefacts included."""
     scored_um2: _builtins.float
-    """Tissue that was measured."""
+    """Tissue that was seen, in focus and given a score, with its lumens."""
     sparse_um2: _builtins.float
-    """The part of `scored_um2` that has too few nuclei for a score, like fat."""
+    """Tissue with no score that `scored_um2` includes. Only in old results."""
+    largest_gap_um: _builtins.float
+    """The width of the widest gap; 0 if there is none."""
     @_builtins.property
     def left_out_um2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The rest by cause, such as "pen", "fold" or "blur"."""
+
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gap]:
+        """Up to 200: those that bar a mild class first, then the widest."""
 
     def __init__(
         self,
@@ -347,14 +403,74 @@ class Coverage(_message.Message):
         scored_um2: _builtins.float = ...,
         left_out_um2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         sparse_um2: _builtins.float = ...,
+        largest_gap_um: _builtins.float = ...,
+        gaps: _abc.Iterable[Global___Gap] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["left_out_um2", b"left_out_um2", "scored_um2", b"scored_um2", "sparse_um2", b"sparse_um2", "tissue_um2", b"tissue_um2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gaps", b"gaps", "largest_gap_um", b"largest_gap_um", "left_out_um2", b"left_out_um2", "scored_um2", b"scored_um2", "sparse_um2", b"sparse_um2", "tissue_um2", b"tissue_um2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
+
+@_typing.final
+class ErrorRates(_message.Message):
+    """The rates of wrong decisions that a model was calibrated to keep, by patient."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MISS_RATE_FIELD_NUMBER: _builtins.int
+    FALSE_ALARM_RATE_FIELD_NUMBER: _builtins.int
+    miss_rate: _builtins.float
+    """Share of a worse class's patients that may be decided as milder."""
+    false_alarm_rate: _builtins.float
+    """Share of the mildest class's patients decided as worse."""
+    def __init__(
+        self,
+        *,
+        miss_rate: _builtins.float = ...,
+        false_alarm_rate: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["false_alarm_rate", b"false_alarm_rate", "miss_rate", b"miss_rate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ErrorRates: _TypeAlias = ErrorRates  # noqa: Y015
+
+@_typing.final
+class Extent(_message.Message):
+    """The longest connected stretch of one class."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LABEL_FIELD_NUMBER: _builtins.int
+    LENGTH_UM_FIELD_NUMBER: _builtins.int
+    ENDS_FIELD_NUMBER: _builtins.int
+    label: _builtins.str
+    """The class."""
+    length_um: _builtins.float
+    """Between its two furthest points."""
+    @_builtins.property
+    def ends(self) -> _common_pb2.Ring:
+        """Those two points."""
+
+    def __init__(
+        self,
+        *,
+        label: _builtins.str = ...,
+        length_um: _builtins.float = ...,
+        ends: _common_pb2.Ring | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ends", b"ends"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ends", b"ends", "label", b"label", "length_um", b"length_um"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Extent: _TypeAlias = Extent  # noqa: Y015
 
 @_typing.final
 class CoreResult(_message.Message):
@@ -392,6 +508,7 @@ class CoreResult(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     PROBABILITIES_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
+    POSSIBLE_FIELD_NUMBER: _builtins.int
     block: _builtins.int
     """From 1."""
     row: _builtins.int
@@ -416,6 +533,10 @@ class CoreResult(_message.Message):
     def reasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reason]:
         """Why it was not decided."""
 
+    @_builtins.property
+    def possible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The classes that are not ruled out, mildest first."""
+
     def __init__(
         self,
         *,
@@ -429,10 +550,11 @@ class CoreResult(_message.Message):
         label: _builtins.str = ...,
         probabilities: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         reasons: _abc.Iterable[Global___Reason] | None = ...,
+        possible: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block", b"block", "column", b"column", "control", b"control", "label", b"label", "patient", b"patient", "probabilities", b"probabilities", "reasons", b"reasons", "region_id", b"region_id", "row", b"row", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block", b"block", "column", b"column", "control", b"control", "label", b"label", "patient", b"patient", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "region_id", b"region_id", "row", b"row", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -470,6 +592,7 @@ class PatientResult(_message.Message):
     PROBABILITIES_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
     CORES_FIELD_NUMBER: _builtins.int
+    POSSIBLE_FIELD_NUMBER: _builtins.int
     patient: _builtins.str
     """From the map."""
     status: Global___Status.ValueType
@@ -486,6 +609,10 @@ class PatientResult(_message.Message):
     def reasons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reason]:
         """Why it was not decided."""
 
+    @_builtins.property
+    def possible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The classes that are not ruled out, mildest first."""
+
     def __init__(
         self,
         *,
@@ -495,10 +622,11 @@ class PatientResult(_message.Message):
         probabilities: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         reasons: _abc.Iterable[Global___Reason] | None = ...,
         cores: _builtins.int = ...,
+        possible: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cores", b"cores", "label", b"label", "patient", b"patient", "probabilities", b"probabilities", "reasons", b"reasons", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cores", b"cores", "label", b"label", "patient", b"patient", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -512,6 +640,26 @@ class Result(_message.Message):
 
     @_typing.final
     class ProbabilitiesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ClassAreaUm2Entry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
@@ -552,6 +700,12 @@ class Result(_message.Message):
     SOFTWARE_VERSION_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     SYNTHETIC_FIELD_NUMBER: _builtins.int
+    POSSIBLE_FIELD_NUMBER: _builtins.int
+    ERROR_RATES_FIELD_NUMBER: _builtins.int
+    MODEL_NAME_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    CLASS_AREA_UM2_FIELD_NUMBER: _builtins.int
+    EXTENT_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     """How far to rely on `label`."""
     label: _builtins.str
@@ -574,6 +728,8 @@ class Result(_message.Message):
     """The release that made this."""
     synthetic: _builtins.bool
     """The model was trained on generated images."""
+    model_name: _builtins.str
+    """The model's name, if it has one."""
     @_builtins.property
     def probabilities(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """By class; they sum to 1."""
@@ -618,6 +774,26 @@ class Result(_message.Message):
     def error(self) -> _common_pb2.Error:
         """Set if the slide failed; the status is then CANNOT_ASSESS."""
 
+    @_builtins.property
+    def possible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The classes that are not ruled out, mildest first."""
+
+    @_builtins.property
+    def error_rates(self) -> Global___ErrorRates:
+        """The model's. Unset for a model that never decides."""
+
+    @_builtins.property
+    def origin(self) -> _common_pb2.Origin:
+        """The slide's scanner and resolution."""
+
+    @_builtins.property
+    def class_area_um2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Tissue by its most probable class, for patch models."""
+
+    @_builtins.property
+    def extent(self) -> Global___Extent:
+        """Of the worst class with any area. Unset if that is the mildest."""
+
     def __init__(
         self,
         *,
@@ -643,10 +819,16 @@ class Result(_message.Message):
         software_version: _builtins.str = ...,
         error: _common_pb2.Error | None = ...,
         synthetic: _builtins.bool = ...,
+        possible: _abc.Iterable[_builtins.str] | None = ...,
+        error_rates: Global___ErrorRates | None = ...,
+        model_name: _builtins.str = ...,
+        origin: _common_pb2.Origin | None = ...,
+        class_area_um2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        extent: Global___Extent | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "error", b"error", "frame", b"frame"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "error", b"error", "error_rates", b"error_rates", "extent", b"extent", "frame", b"frame", "origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "classes", b"classes", "cores", b"cores", "coverage", b"coverage", "error", b"error", "frame", b"frame", "label", b"label", "model_sha256", b"model_sha256", "notes", b"notes", "nuclei", b"nuclei", "patients", b"patients", "probabilities", b"probabilities", "reasons", b"reasons", "references", b"references", "region_count", b"region_count", "regions", b"regions", "slide_id", b"slide_id", "slide_sha256", b"slide_sha256", "software_version", b"software_version", "specimen_id", b"specimen_id", "status", b"status", "synthetic", b"synthetic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "class_area_um2", b"class_area_um2", "classes", b"classes", "cores", b"cores", "coverage", b"coverage", "error", b"error", "error_rates", b"error_rates", "extent", b"extent", "frame", b"frame", "label", b"label", "model_name", b"model_name", "model_sha256", b"model_sha256", "notes", b"notes", "nuclei", b"nuclei", "origin", b"origin", "patients", b"patients", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "references", b"references", "region_count", b"region_count", "regions", b"regions", "slide_id", b"slide_id", "slide_sha256", b"slide_sha256", "software_version", b"software_version", "specimen_id", b"specimen_id", "status", b"status", "synthetic", b"synthetic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -683,6 +865,7 @@ class CaseResult(_message.Message):
     PROBABILITIES_FIELD_NUMBER: _builtins.int
     REASONS_FIELD_NUMBER: _builtins.int
     SLIDES_FIELD_NUMBER: _builtins.int
+    POSSIBLE_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     """How far to rely on `label`."""
     label: _builtins.str
@@ -699,6 +882,10 @@ class CaseResult(_message.Message):
     def slides(self) -> _containers.RepeatedCompositeFieldContainer[Global___Result]:
         """In the order given, each with its top regions only."""
 
+    @_builtins.property
+    def possible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The classes that are not ruled out, mildest first."""
+
     def __init__(
         self,
         *,
@@ -707,10 +894,11 @@ class CaseResult(_message.Message):
         probabilities: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         reasons: _abc.Iterable[Global___Reason] | None = ...,
         slides: _abc.Iterable[Global___Result] | None = ...,
+        possible: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "probabilities", b"probabilities", "reasons", b"reasons", "slides", b"slides", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "slides", b"slides", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -96,10 +96,13 @@ class TileTable(_message.Message):
     TABLE_FIELD_NUMBER: _builtins.int
     NUCLEI_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    COVER_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     """The key of a Parquet table. Empty if the tile failed."""
     nuclei: _builtins.int
     """Its rows."""
+    cover: _builtins.bytes
+    """From MeasureTiles: an encoded `TissueMap` of what could be seen in the tile."""
     @_builtins.property
     def tile(self) -> Global___Tile:
         """Where."""
@@ -115,10 +118,11 @@ class TileTable(_message.Message):
         table: _builtins.str = ...,
         nuclei: _builtins.int = ...,
         error: _common_pb2.Error | None = ...,
+        cover: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "tile", b"tile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "nuclei", b"nuclei", "table", b"table", "tile", b"tile"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cover", b"cover", "error", b"error", "nuclei", b"nuclei", "table", b"table", "tile", b"tile"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
