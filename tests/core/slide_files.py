@@ -4,6 +4,7 @@ import imagecodecs
 import numpy as np
 import pydicom
 import tifffile
+from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate, encapsulate_extended
 
@@ -119,4 +120,27 @@ def write_dicom(
     header.file_meta.TransferSyntaxUID = syntax
     path.parent.mkdir(exist_ok=True)
     header.save_as(path, enforce_file_format=True)
+    return path
+
+
+def spoil_tile(path, index, how, page=0):
+    """Make one tile of a TIFF "absent" (no bytes) or "damaged" (zeros)."""
+    with tifffile.TiffFile(path, mode="r+b") as tiff:
+        stored = tiff.pages[page]
+        counts = list(stored.databytecounts)
+        if how == "absent":
+            counts[index] = 0
+            stored.tags["TileByteCounts" if stored.is_tiled else "StripByteCounts"].overwrite(
+                counts
+            )
+        else:
+            tiff.filehandle.seek(stored.dataoffsets[index])
+            tiff.filehandle.write(bytes(counts[index]))
+
+
+def write_pyramid(path, pixels, steps=(1, 2, 4), **options):
+    for step in steps:
+        reduced = np.asarray(Image.fromarray(pixels).reduce(step))
+        defaults = {"tile": (64, 64), "compression": "zlib", "metadata": None, "append": step > 1}
+        write_tiff(path, reduced, mpp=0.5 * step, subfiletype=int(step > 1), **defaults | options)
     return path

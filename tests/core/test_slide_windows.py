@@ -15,7 +15,7 @@ from PIL import Image
 from secondread.errors import SecondreadError
 from secondread.geometry import Window
 from secondread.slides import open_path, open_slide
-from secondread.slides import slide as slide_module
+from secondread.slides import scene as scene_module
 from secondread.slides.cache import TileCache
 from tests.core.slide_files import difference, noise, picture, write_tiff
 
@@ -113,8 +113,8 @@ def test_overview_needs_no_resolution_and_is_never_enlarged(tmp_path):
 @pytest.mark.parametrize("options", [{"rowsperstrip": 6000}, {"compression": "zstd"}])
 def test_one_huge_untiled_level_is_read_in_bounded_memory(tmp_path, monkeypatch, options, layouts):
     layouts[0].overview(10)  # Loads the kernel, which is not what is measured.
-    monkeypatch.setattr(slide_module, "_CACHE", TileCache(2**21))
-    monkeypatch.setattr(slide_module, "_BATCH_PIXELS", 500_000)
+    monkeypatch.setattr(scene_module, "_CACHE", TileCache(2**21))
+    monkeypatch.setattr(scene_module, "_BATCH_PIXELS", 500_000)
     pixels = np.tile(picture(200, 300), (30, 10, 1))
     write_tiff(tmp_path / "s", pixels, **options)
     tracemalloc.start()
@@ -142,7 +142,7 @@ def test_threads_reading_overlapping_windows_fetch_each_byte_once(tmp_path):
 
 
 def test_reads_are_right_when_nothing_fits_in_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(slide_module, "_CACHE", TileCache(1))
+    monkeypatch.setattr(scene_module, "_CACHE", TileCache(1))
     write_tiff(tmp_path / "s", PIXELS, tile=(32, 32))
     with open_path(tmp_path / "s") as slide, ThreadPoolExecutor(4) as pool:
         for result in pool.map(slide.read, [slide.frame.whole(0.5)] * 12):

@@ -4,11 +4,21 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from secondread.arrays import ByteArray
 from secondread.slides.pyramid import Level
+from secondread.slides.seen import Seen
 
-Tile = ByteArray | None
+
+class Tile(NamedTuple):
+    """sRGB `pixels`, or None for white. `seen` is for each pixel, for all, or None if scanned."""
+
+    pixels: ByteArray | None
+    seen: ByteArray | Seen | None
+    damage: str = ""
+
+
 _Key = tuple[Level, int]
 _ENTRY_BYTES = 2048
 
@@ -76,4 +86,4 @@ class _Abandoned(Exception):
 
 
 def _size(tile: Tile) -> int:
-    return _ENTRY_BYTES + (0 if tile is None else tile.nbytes)
+    return _ENTRY_BYTES + sum(getattr(part, "nbytes", 0) for part in tile)

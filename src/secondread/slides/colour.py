@@ -9,6 +9,7 @@ from PIL import Image, ImageCms
 
 from secondread.arrays import ByteArray
 from secondread.slides.pyramid import Pyramid, Samples
+from secondread.slides.seen import Seen
 
 _BAND_SAMPLES = 400_000
 _CHANNELS = {"grey": 1, "rgb": 3, "cmyk": 4}
@@ -25,16 +26,24 @@ class ColourConverter:
     def __init__(self, pyramid: Pyramid) -> None:
         self._pyramid = pyramid
 
-    def to_srgb(self, tile: Samples) -> ByteArray:
-        """(h, w, 3) from (h, w, samples): transparent and black areas become white."""
+    def to_srgb(self, tile: Samples) -> tuple[ByteArray, ByteArray | None]:
+        """(h, w, 3) from (h, w, samples), and `Seen` for each pixel unless all were scanned.
+
+        Transparent and black areas become white.
+        """
         pixels = self.to_rgb(tile)
         unscanned = _black_areas(pixels)
         if self._srgb_table is not None:
             pixels = _looked_up(pixels, self._srgb_table)
         pixels = np.require(pixels, requirements=["C", "W"])
+        seen = None
         if unscanned is not None:
             pixels = np.maximum(pixels, unscanned[..., None])
-        return pixels
+            seen = unscanned & np.uint8(Seen.BLACKED_OUT)
+        if (alpha := self._alpha(tile)) is not None:
+            absent = (alpha < 128) * np.uint8(Seen.ABSENT)
+            seen = absent if seen is None else np.maximum(seen, absent)
+        return pixels, seen
 
     def to_rgb(self, tile: Samples) -> ByteArray:
         """(h, w, 3) over white, with black areas kept and no RGB profile applied."""
@@ -47,15 +56,20 @@ class ColourConverter:
         elif colours == "cmyk":
             inks = Image.frombytes("CMYK", pixels.shape[1::-1], pixels.tobytes())
             pixels = np.array(self._profile.apply(inks) if self._profile else inks.convert("RGB"))
-        if tile.shape[2] > count:
-            alpha = _to_bytes(tile[..., count], self._opaque(tile))
-            if alpha.min() < 255:
-                ink = cv2.multiply(~pixels, cv2.merge([alpha] * 3), scale=1 / 255)
-                pixels = ~np.asarray(ink, np.uint8)
+        if (alpha := self._alpha(tile)) is not None:
+            ink = cv2.multiply(~pixels, cv2.merge([alpha] * 3), scale=1 / 255)
+            pixels = ~np.asarray(ink, np.uint8)
         return np.ascontiguousarray(pixels)
 
-    def _opaque(self, tile: Samples) -> float:
-        return 255 if tile.dtype == np.uint8 else self._full_scale
+    def _alpha(self, tile: Samples) -> ByteArray | None:
+        """(h, w), or None if the tile is opaque."""
+        count = _CHANNELS[self._pyramid.colours]
+        if tile.shape[2] <= count:
+            return None
+        alpha = np.ascontiguousarray(tile[..., count])
+        if alpha.dtype != np.uint8:
+            alpha = _to_bytes(alpha, self._full_scale)
+        return alpha if alpha.min() < 255 else None
 
     @cached_property
     def _full_scale(self) -> float:

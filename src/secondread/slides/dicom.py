@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -12,6 +13,7 @@ from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 from secondread.errors import SecondreadError
 from secondread.slides.dicom_frames import Frames
 from secondread.slides.pyramid import Level, Pyramid, Samples, SharedFile, damage_reported
+from secondread.slides.seen import Gaps
 
 _EPIFLUORESCENCE = "111743"
 _INCOMPLETE = "The DICOM slide lacks some of its frames or files. Copy the whole folder again."
@@ -91,7 +93,8 @@ def _level(instances: list[Frames]) -> Level:
     width, height = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
     level = Level(width, height, header.Columns, header.Rows, decode)
     places = _places(instances, level)
-    return level
+    absent = (places[:, 0] < 0).reshape(-1, level.columns)
+    return replace(level, gaps=Gaps.of(absent, header.Columns, header.Rows))
 
 
 def _places(instances: list[Frames], level: Level) -> Samples:

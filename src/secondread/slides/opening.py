@@ -9,7 +9,7 @@ from typing import BinaryIO
 from secondread import limits
 from secondread.errors import Code, SecondreadError
 from secondread.slides.plain import JPEG_SIGNATURE, PNG_SIGNATURE, read_plain
-from secondread.slides.pyramid import Pyramid, SharedFile, damage_reported
+from secondread.slides.pyramid import Pyramid, Scan, SharedFile, damage_reported
 from secondread.slides.slide import Slide
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -28,7 +28,7 @@ def open_slide(openers: Sequence[Callable[[], BinaryIO]], mpp: float | None = No
         files = [SharedFile(stack.enter_context(opener())) for opener in openers]
         with damage_reported("its header"):
             pyramid = _read_pyramid(files)
-        return Slide(pyramid, mpp, stack.pop_all().close)
+        return Slide(Scan([pyramid]), mpp, stack.pop_all().close)
 
 
 def slide_files(path: str | Path) -> list[Path]:

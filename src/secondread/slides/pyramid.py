@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from secondread import limits
 from secondread.errors import Code, SecondreadError
+from secondread.slides.seen import Gaps
 
 Samples = NDArray[Any]
 Span = tuple[int, int]
@@ -26,6 +27,8 @@ class Level:
 
     `decode` gives each tile asked for as (height, width, samples), in the stored type and perhaps
     padded, or None where nothing was scanned. A sample after those of the colours is alpha.
+    `gaps` says the same of the whole level without decoding. `downsample` is the full-resolution
+    pixels to one of these, across and down, where the file states it.
     """
 
     width_px: int
@@ -33,6 +36,8 @@ class Level:
     tile_width_px: int
     tile_height_px: int
     decode: Callable[[Sequence[int]], list[Samples | None]]
+    gaps: Gaps | None = None
+    downsample: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if min(self.width_px, self.height_px, self.tile_width_px, self.tile_height_px) < 1:
@@ -95,13 +100,35 @@ class Level:
 
 @dataclass(frozen=True)
 class Pyramid:
-    """The levels of the scanned image, largest first, and never its label or macro image."""
+    """The levels of one scene, largest first, and never a label or macro image."""
 
     levels: Sequence[Level]
     mpp: tuple[float, float] | None
     colours: Colours
     icc_profile: bytes | None = None
     fluorescence: bool = False
+
+    def downsample(self, level: Level) -> tuple[float, float]:
+        """Full-resolution pixels to one of `level`.
+
+        A format that states none has levels that span the same area: the factor is then a whole
+        number, if rounding explains the level's size.
+        """
+        if level.downsample:
+            return level.downsample
+        width, height = self.levels[0].width_px, self.levels[0].height_px
+        factor = round(max(width, height) / max(level.width_px, level.height_px))
+        if max(abs(width / factor - level.width_px), abs(height / factor - level.height_px)) < 1:
+            return factor, factor
+        return width / level.width_px, height / level.height_px
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A file's scenes, in its own order. `scanner` is the maker and model, or empty."""
+
+    scenes: Sequence[Pyramid]
+    scanner: str = ""
 
 
 class SharedFile:

@@ -14,6 +14,8 @@ from secondread.arrays import ByteArray, kernel
 SAME_SCALE = 0.015  # Scanners' "0.25" and "0.5" are about this far from those numbers.
 _WEIGHT_BITS = 12  # Two weights and a pixel fill 32 bits.
 
+Spans = tuple[NDArray[np.int64], NDArray[np.int64]]
+
 
 @dataclass(frozen=True)
 class Taps:
@@ -27,14 +29,18 @@ class Taps:
     weights: NDArray[np.uint32]
 
     @classmethod
-    def along(cls, start_px: int, count: int, step: float, source_px: int) -> "Taps":
+    def along(
+        cls, start_px: int, count: int, step: float, source_px: int, shift: float = 0
+    ) -> "Taps":
         """For `count` pixels from `start_px`, each `step` source pixels long.
+
+        Output pixel 0 begins `shift` source pixels before the source does.
 
         A pixel is the mean of what it covers. Covering at least one source pixel makes that linear
         interpolation when enlarging. At nearly the same scale the nearest pixel is taken, since
         averaging would blur the image in bands.
         """
-        centres = (np.arange(start_px, start_px + count) + 0.5) * step
+        centres = (np.arange(start_px, start_px + count) + 0.5) * step - shift
         if abs(step - 1) <= SAME_SCALE:
             centres, step = np.floor(centres) + 0.5, 1.0
         half = max(step, 1.0) / 2
@@ -49,6 +55,10 @@ class Taps:
         """The rows or columns of tiles that are needed."""
         return range(int(self.first[0]) // tile_px, (int(self.stop[-1]) - 1) // tile_px + 1)
 
+    def cells(self, cell_px: int) -> "Spans":
+        """The first cell of a coarser grid that each pixel covers, and the one after its last."""
+        return self.first // cell_px, (self.stop - 1) // cell_px + 1
+
     def is_copy(self) -> bool:
         return self.weights.shape[1] == 1 and bool((np.diff(self.first) == 1).all())
 
@@ -60,6 +70,7 @@ class Canvas:
         self._across, self._down = across, down
         shape = len(down.first), len(across.first), 3
         self._pixels = np.full(shape, 255, np.uint8)
+        self.seen = np.zeros(shape[:2], np.uint8)
         self._ink = None if across.is_copy() and down.is_copy() else np.zeros(shape, np.uint32)
 
     def add(self, tile: ByteArray, left_px: int, top_px: int) -> None:
@@ -75,12 +86,42 @@ class Canvas:
                 self._ink, tile, left_px, top_px, columns, (down.first, down.stop, down.weights)
             )
 
+    def mark(self, seen: ByteArray | int, left: int, top: int, width: int, height: int) -> None:
+        """Raise the state of each output pixel to the highest that it covers in a tile."""
+        columns, across = _touching(self._across, left, width)
+        rows, down = _touching(self._down, top, height)
+        part = self.seen[rows, columns]
+        if part.size:
+            found = np.uint8(seen) if isinstance(seen, int) else highest(seen, across, down)
+            np.maximum(part, found, out=part)
+
     def finish(self) -> ByteArray:
         if self._ink is not None:
             self._ink += 1 << (2 * _WEIGHT_BITS - 1)
             self._ink >>= 2 * _WEIGHT_BITS
             self._pixels -= self._ink.astype(np.uint8)
         return self._pixels
+
+
+def highest(values: ByteArray, across: Spans, down: Spans) -> ByteArray:
+    """The greatest of `values` in each rectangle that a span down and a span across make."""
+    left, right = across[0][0], across[1][-1]
+    values = values[:, left:right]
+    for axis, (first, stop) in enumerate((down, (across[0] - left, across[1] - left))):
+        found = values.take(first, axis)
+        for step in range(1, int((stop - first).max())):
+            np.maximum(found, values.take(np.minimum(first + step, stop - 1), axis), out=found)
+        values = found
+    return values
+
+
+def _touching(taps: Taps, start: int, length: int) -> tuple[slice, Spans]:
+    """The output pixels that cover some of a tile, and the part of it that each covers."""
+    pixels = slice(
+        np.searchsorted(taps.stop, start + 1), np.searchsorted(taps.first, start + length)
+    )
+    first, stop = taps.first[pixels] - start, taps.stop[pixels] - start
+    return pixels, (np.maximum(first, 0), np.minimum(stop, length))
 
 
 _Axis = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint32]]

@@ -39,6 +39,15 @@ def check_stated_mpp(mpp: tuple[float, float] | None) -> tuple[float, float]:
     return mpp
 
 
+def plausible(mpp: tuple[float, float]) -> bool:
+    """Whether `check_stated_mpp` accepts it."""
+    try:
+        check_stated_mpp(mpp)
+    except SecondreadError:
+        return False
+    return True
+
+
 def mpp_from_density(across: float, down: float, unit_um: float) -> tuple[float, float] | None:
     """From pixels per unit, as TIFF, PNG and JPEG state it. Zero means not stated."""
     return (unit_um / across, unit_um / down) if across > 0 and down > 0 else None

@@ -10,25 +10,27 @@ from secondread.arrays import ByteArray
 from secondread.errors import Code, SecondreadError
 from secondread.geometry import Frame, Window
 from secondread.slides.brightfield import require_brightfield
-from secondread.slides.cache import Tile, TileCache
-from secondread.slides.colour import ColourConverter
-from secondread.slides.pyramid import DamageError, Level, Pyramid
-from secondread.slides.resolution import check_given_mpp, check_stated_mpp
-
-_CACHE = TileCache(limits.TILE_CACHE_BYTES)
-_BATCH_PIXELS = 4_000_000
+from secondread.slides.layout import canvas_size, lay_out
+from secondread.slides.pyramid import Scan
+from secondread.slides.resolution import check_given_mpp, check_stated_mpp, plausible
+from secondread.slides.scene import Axis, SceneReader
+from secondread.slides.seen import Reading, Seen
+from secondread.v1.common_pb2 import Origin
 
 
 class Slide:
-    """Safe to read from many threads. A pixel is the same in whichever window it is read."""
+    """One canvas that holds all of a file's `scenes`.
 
-    def __init__(self, pyramid: Pyramid, mpp: float | None, close: Callable[[], None]) -> None:
-        self.width_px = pyramid.levels[0].width_px
-        self.height_px = pyramid.levels[0].height_px
-        self._pyramid = pyramid
+    It is safe to read from many threads. A pixel is the same in whichever window it is read.
+    """
+
+    def __init__(self, scan: Scan, mpp: float | None, close: Callable[[], None]) -> None:
+        self.scenes, self._stated_mpp = lay_out(scan.scenes)
+        self.width_px, self.height_px = canvas_size(self.scenes)
+        self._readers = [SceneReader(pyramid) for pyramid in scan.scenes]
+        self._scanner = scan.scanner
         self._given_mpp = mpp
         self._close = close
-        self._converter = ColourConverter(pyramid)
         self._brightfield = False
 
     def __enter__(self) -> Self:
@@ -38,21 +40,33 @@ class Slide:
         self.close()
 
     def close(self) -> None:
-        _CACHE.forget(self._pyramid.levels)
+        for reader in self._readers:
+            reader.close()
         self._close()
 
     @property
     def frame(self) -> Frame:
         """Size and resolution. Raises if the resolution is missing or implausible."""
         if self._given_mpp is None:
-            return Frame(self.width_px, self.height_px, *check_stated_mpp(self._pyramid.mpp))
+            return Frame(self.width_px, self.height_px, *check_stated_mpp(self._stated_mpp))
         mpp = check_given_mpp(self._given_mpp)
         return Frame(self.width_px, self.height_px, mpp, mpp)
+
+    @property
+    def origin(self) -> Origin:
+        """The scanner, the resolution as read, and the file's own. Raises as `frame` does."""
+        frame, stated = self.frame, self._stated_mpp
+        return Origin(
+            scanner=self._scanner,
+            mpp=(frame.mpp_x + frame.mpp_y) / 2,
+            stated_mpp=sum(stated) / 2 if stated and plausible(stated) else 0,
+        )
 
     def require_brightfield(self) -> None:
         """Raises for fluorescence and for grey images, whose stains cannot be measured."""
         if not self._brightfield:
-            require_brightfield(self._pyramid, self._converter)
+            for reader in self._readers:
+                require_brightfield(reader.pyramid, reader.converter)
             self._brightfield = True
 
     def read(self, window: Window, strict: bool = True) -> ByteArray:
@@ -60,16 +74,17 @@ class Slide:
 
         A damaged tile is an error or, if this is not `strict`, white too.
         """
-        _check_size(window.width_px, window.height_px)
+        return self.read_seen(window, strict).pixels
+
+    def read_seen(self, window: Window, strict: bool = False) -> Reading:
+        """The pixels of `read`, and for each whether it was seen.
+
+        `ABSENT` is judged at full resolution, whichever level gives the pixels, so a coarse read
+        can show tissue that is absent. Black and damage show only in the tiles that are decoded.
+        """
         frame = self.frame
-        inside = window.clipped(frame.whole(window.mpp))
         steps = window.mpp / frame.mpp_x, window.mpp / frame.mpp_y
-        if inside == window and window.width_px and window.height_px:
-            return self._resample(window, *steps, strict)
-        pixels = np.full((window.height_px, window.width_px, 3), 255, np.uint8)
-        if inside.width_px and inside.height_px:
-            pixels[inside.within(window)] = self._resample(inside, *steps, strict)
-        return pixels
+        return self._read(window, *steps, strict)
 
     def overview(self, longest_px: int, strict: bool = False) -> ByteArray:
         """The whole slide, (height, width, 3), reduced to `longest_px` but never enlarged.
@@ -79,63 +94,36 @@ class Slide:
         """
         scale = min(longest_px / max(self.width_px, self.height_px), 1)
         width, height = (max(round(side * scale), 1) for side in (self.width_px, self.height_px))
-        _check_size(width, height)
         whole = Window(0, 0, width, height, mpp=0)
-        return self._resample(whole, self.width_px / width, self.height_px / height, strict)
+        return self._read(whole, self.width_px / width, self.height_px / height, strict).pixels
 
-    def _resample(
-        self, window: Window, step_x: float, step_y: float, strict: bool = True
-    ) -> ByteArray:
-        """A window inside the slide, whose pixels each span so many level-0 pixels."""
-        # Imported here so that opening a slide for its size does not load numba.
-        from secondread.slides.resampling import SAME_SCALE, Canvas, Taps
+    def _read(self, window: Window, step_x: float, step_y: float, strict: bool) -> Reading:
+        """A window whose pixels each span so many level-0 pixels."""
+        _check_size(window.width_px, window.height_px)
+        parts = []
+        for scene, reader in zip(self.scenes, self._readers, strict=True):
+            left, width = _extent(scene.x_px, scene.width_px, step_x)
+            top, height = _extent(scene.y_px, scene.height_px, step_y)
+            part = window.clipped(Window(left, top, width, height, window.mpp))
+            if part.width_px and part.height_px:
+                x, y = scene.scale_x, scene.scale_y
+                across = Axis(part.x_px, part.width_px, step_x / x, scene.x_px / x)
+                down = Axis(part.y_px, part.height_px, step_y / y, scene.y_px / y)
+                reading = reader.read(across, down, strict)
+                if part == window:
+                    return reading
+                parts.append((part.within(window), reading))
+        shape = window.height_px, window.width_px
+        pixels, seen = np.full((*shape, 3), 255, np.uint8), np.full(shape, Seen.OUTSIDE, np.uint8)
+        for place, reading in parts:
+            pixels[place], seen[place] = reading
+        return Reading(pixels, seen)
 
-        level, *coarser = self._pyramid.levels
-        for candidate in coarser:
-            shrink_x, shrink_y = self._shrink(candidate)
-            if min(step_x / shrink_x, step_y / shrink_y) >= 1 - SAME_SCALE:
-                level = candidate
-        shrink_x, shrink_y = self._shrink(level)
-        across = Taps.along(window.x_px, window.width_px, step_x / shrink_x, level.width_px)
-        down = Taps.along(window.y_px, window.height_px, step_y / shrink_y, level.height_px)
-        columns, rows = across.tiles(level.tile_width_px), down.tiles(level.tile_height_px)
-        indices = np.add.outer(np.array(rows) * level.columns, columns).ravel()
-        canvas = Canvas(across, down)
-        batch_size = max(_BATCH_PIXELS // level.tile_pixels, 1)
-        for start in range(0, len(indices), batch_size):
-            batch = indices[start : start + batch_size].tolist()
-            for index, tile in zip(batch, self._tiles(level, batch, strict), strict=True):
-                if tile is not None:
-                    canvas.add(tile, *level.box(index)[:2])
-        return canvas.finish()
 
-    def _tiles(self, level: Level, indices: list[int], strict: bool) -> list[Tile]:
-        try:
-            return _CACHE.get(level, indices, self._load)
-        except DamageError:
-            if strict:
-                raise
-        if len(indices) == 1:
-            return [None]
-        return [tile for index in indices for tile in self._tiles(level, [index], strict)]
-
-    def _shrink(self, level: Level) -> tuple[float, float]:
-        """Level-0 pixels to one of `level`: a whole number, if rounding explains its size."""
-        factor = round(max(self.width_px, self.height_px) / max(level.width_px, level.height_px))
-        off_x = abs(self.width_px / factor - level.width_px)
-        off_y = abs(self.height_px / factor - level.height_px)
-        if max(off_x, off_y) < 1:
-            return factor, factor
-        return self.width_px / level.width_px, self.height_px / level.height_px
-
-    def _load(self, level: Level, indices: list[int]) -> list[Tile]:
-        tiles: list[Tile] = []
-        for index, stored in zip(indices, level.decode(indices), strict=True):
-            _, _, width, height = level.box(index)
-            tiles.append(
-                None if stored is None else self._converter.to_srgb(stored[:height, :width])
-            )
-        return tiles
+def _extent(start_px: int, length_px: int, step: float) -> tuple[int, int]:
+    """The first output pixel of a scene along one axis, and how many it has."""
+    first = round(start_px / step)
+    return first, max(round((start_px + length_px) / step) - first, 1)
 
 
 def _check_size(width_px: int, height_px: int) -> None:

@@ -1,6 +1,7 @@
 """The tiles and strips of a TIFF page, fetched by byte range and decoded by tifffile."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -9,6 +10,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 from secondread.errors import SecondreadError
 from secondread.slides import jpeg
 from secondread.slides.pyramid import CUT_SHORT, Level, Samples, SharedFile, Span, damage_reported
+from secondread.slides.seen import Gaps
 
 Page = TiffPage | TiffFrame
 _BAND_ROWS = 64  # Thin strips are joined, and thick uncompressed ones cut, to about this height.
@@ -32,7 +34,7 @@ def tiff_level(file: SharedFile, key: TiffPage, pages: Sequence[Page]) -> Level:
     height = min(segments.height_px * joined, key.imagelength) if joined > 1 else segments.height_px
     level = Level(key.imagewidth, key.imagelength, segments.width_px, height, decode)
     segments.check_complete()
-    return level
+    return replace(level, gaps=segments.gaps())
 
 
 class _Segments:
@@ -73,6 +75,10 @@ class _Segments:
     def check_complete(self) -> None:
         if self._spans.shape[1] < self._count or self._spans.sum(axis=2).max() > self._file.size:
             raise SecondreadError(CUT_SHORT)
+
+    def gaps(self) -> Gaps | None:
+        absent = (self._spans[:, : self._count] == 0).any(axis=(0, 2))
+        return Gaps.of(absent.reshape(-1, self._columns), self.width_px, self.height_px)
 
     def stacked(self, index: int, count: int) -> range:
         """The segments, one under another, that make up a tile `count` segments high."""
