@@ -8,16 +8,18 @@ import tifffile
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from secondread import synthetic
+from secondread import synthetic, triage
 from secondread.client.annotations import read_regions
 from secondread.client.maps import read_map
 from secondread.messages import from_shape, to_shape
+from secondread.qupath import CORE_COLOURS, annotation
 from secondread.v1 import result_pb2 as pb
 from secondread.v1.common_pb2 import Annotations, ArraySpec, DrawnRegion
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest
 from secondread.v1.work_pb2 import Tile
-from secondread_gateway.reports import qupath, wording
+from secondread_gateway.reports import qupath
 from secondread_gateway.reports.scenery import Scenery
+from secondread_segmenter.cores.artefacts import Status
 from tests.gateway.report_cases import CLASSES, MARKUP, judged, measured, reported, running
 
 
@@ -159,13 +161,13 @@ def test_an_array_shows_each_core_and_patient_by_result(run, tmp_path):
     assert not page.select("img, script:not([src])")
     with Image.open(tmp_path / "array.png") as picture:
         colours = {colour for _, colour in picture.getcolors(1 << 24)}
-    assert {wording.read_verdict(core, CLASSES).colour for core in result.cores} <= colours
+    assert {triage.read_verdict(core, CLASSES).colour for core in result.cores} <= colours
 
 
 def test_each_decided_class_has_its_own_colour():
     classes = [f"grade {number}" for number in range(20)]
     verdicts = [pb.Result(status=pb.DECIDED, label=name) for name in classes]
-    assert len({wording.read_verdict(one, classes).hex for one in verdicts}) == 20
+    assert len({triage.read_verdict(one, classes).hex for one in verdicts}) == 20
 
 
 @pytest.mark.parametrize(
@@ -177,3 +179,10 @@ def test_tiles_lie_on_the_viewers_grid(boxes):
     pitch = Scenery(Tile(), tiles).pitch_px
     assert pitch > 0
     assert all(x % pitch == y % pitch == 0 and max(w, h) <= pitch for x, y, w, h in boxes)
+
+
+def test_every_core_status_has_the_colour_that_qupath_requires():
+    square = from_shape(shapely.box(0, 0, 9, 9))
+    for status in Status:
+        feature = annotation(square, "core", status, CORE_COLOURS[status])
+        assert len(feature["properties"]["classification"]["color"]) == 3

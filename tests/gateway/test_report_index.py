@@ -5,7 +5,7 @@ from bs4 import BeautifulSoup
 
 from secondread.client.index import write_index
 from secondread.v1.common_pb2 import Error
-from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED, NEEDS_REVIEW, Result
+from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED, NEEDS_REVIEW, CaseResult, Result
 
 
 def verdict(status, suspicion):
@@ -17,8 +17,8 @@ def verdict(status, suspicion):
     )
 
 
-def index_of(folder, results):
-    write_index(folder, results)
+def index_of(folder, results, case=None):
+    write_index(folder, results, case)
     return BeautifulSoup((folder / "index.html").read_text("utf-8"), "html.parser")
 
 
@@ -49,3 +49,21 @@ def test_any_folder_name_is_text_and_links_to_its_folder(tmp_path, name):
     assert unquote(page.a["href"], errors="surrogateescape") == f"{name}/report.html"
     assert not set(page.a["href"]) & set(":#?")
     assert not page.select("script")
+
+
+def test_a_case_shows_its_accession_and_its_verdict(tmp_path):
+    slides = {"a": verdict(DECIDED, 0.1), "b": verdict(NEEDS_REVIEW, 0.7)}
+    for slide in slides.values():
+        slide.accession = "<b>S26-1</b>"
+    page = index_of(tmp_path, slides, CaseResult(status=NEEDS_REVIEW, label="malignant"))
+    assert page.h1.text == "Case <b>S26-1</b>"
+    assert page.select_one("#verdict h2").text == "Needs review, leans malignant"
+
+
+def test_an_array_has_its_patients_counted_in_place_of_one_verdict(tmp_path):
+    array = verdict(DECIDED, 0.9)
+    for label in ("benign", "malignant", "benign"):
+        array.cores.add(status=DECIDED, label=label)
+        array.patients.add(status=DECIDED, label=label)
+    tags = index_of(tmp_path, {"array": array}).select("tbody .tag")
+    assert [tag.text for tag in tags] == ["1 × malignant", "2 × benign"]

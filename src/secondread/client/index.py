@@ -2,45 +2,72 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
 import jinja2
 
+from secondread import triage
 from secondread.files import written_whole
-from secondread.v1.result_pb2 import DECIDED, NEEDS_REVIEW, Result
+from secondread.v1.result_pb2 import CaseResult, Result
+
+_FAILED = replace(triage.UNASSESSED, title="Failed")
 
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Slides for triage · secondread</title>
+<title>{{ "Case " ~ accession if accession else "Slides for triage" }} · secondread</title>
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; max-width: 80rem; margin: auto;
-  padding: 1rem 1.5rem; print-color-adjust: exact }
+  padding: 1rem; print-color-adjust: exact; overflow-wrap: break-word }
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: .45rem .7rem;
   border-bottom: 1px solid #d9dde2 }
 tbody th { overflow-wrap: anywhere; width: 16rem }
 .number { text-align: right; font-variant-numeric: tabular-nums }
-.tag { padding: .1rem .55rem; border-radius: .25rem; font-weight: 600; white-space: nowrap }
+.tag { display: inline-block; margin: 1px 0; padding: .1rem .55rem; border-radius: .25rem;
+  font-weight: 600 }
 .worse { background: #a3161c; color: #fff }
 .review { background: #f5b63f }
 .unassessed { background: #33383f; color: #fff }
 .mildest { background: #dcecf8; color: #0b4a78 }
 .synthetic { border: 2px dashed; padding: .3rem .7rem; font-weight: 600 }
+#verdict { padding: .6rem .9rem; border-radius: 5px }
+#verdict * { margin: 0 }
+@media (min-width: 48rem) { .tag { white-space: nowrap } }
+@media screen and (max-width: 48rem) {
+  thead, td:empty { display: none }
+  tr { display: flex; flex-wrap: wrap; gap: .2rem .8rem; padding: .6rem 0;
+    border-top: 1px solid #d9dde2 }
+  tbody th, td { padding: 0; border: 0; min-width: 0 }
+  tbody th, td:last-child { width: 100% }
+  td[data-name]::before { content: attr(data-name) " "; color: #545c66 }
+}
 </style>
-<h1>{{ rows|length }} slide{{ "s" if rows|length != 1 }}, most urgent first</h1>
+{% macro tags(counts) %}
+{% for reading, count in counts.items() %}
+<span class="tag {{ reading.tone }}">{{ count }} × {{ reading.title }}</span>
+{% endfor %}
+{% endmacro %}
+{% set slides = "%d slide%s, most urgent first" % (rows|length, "s" * (rows|length != 1)) %}
+<h1>{% if accession %}Case <bdi>{{ accession }}</bdi>{% else %}{{ slides }}{% endif %}</h1>
 <p>secondread is research software, not a medical device.</p>
 {% if rows|selectattr("result.synthetic")|first %}
 <p class="synthetic">Synthetic: the model was trained on generated images.
 These results say nothing about a patient.</p>
 {% endif %}
-<p>{% for (tone, verdict), count in counts.items() %}
-<span class="tag {{ tone }}">{{ count }} × {{ verdict }}</span>
-{% endfor %}</p>
+{% if verdict %}
+<div id="verdict" class="{{ verdict.tone }}">
+<h2>{{ "Decided: " if verdict.tone in ("worse", "mildest") }}{{ verdict.title }}</h2>
+<p>A case takes the verdict of its worst slide.
+{{ case.reasons|map(attribute="message")|join(" ") }}
+</div>
+{% endif %}
+{% if accession %}<h2>{{ slides }}</h2>{% endif %}
+<p>{{ tags(counts) }}</p>
 <table>
 <thead><tr><th>Slide<th>Verdict<th class="number">Suspicion<th class="number">Tissue scored
 <th>Why</thead>
@@ -49,16 +76,17 @@ These results say nothing about a patient.</p>
 <tr><th scope="row">
 {% if result.HasField("error") %}{{ row.folder }}
 {% else %}<a href="{{ row.link }}">{{ row.folder }}</a>{% endif %}
-<td><span class="tag {{ row.tone }}">{{ row.verdict }}</span>
-<td class="number">{{ row.percent }}
-<td class="number">{{ row.scored }}
-<td>{{ result.error.message or result.reasons|map(attribute="message")|join(" ")
-  or result.regions[:1]|map(attribute="explanation.text")|join }}
+<td>{% if result.cores %}{{ tags(row.readings) }}
+{% else %}<span class="tag {{ row.reading.tone }}">{{ row.reading.title }}</span>{% endif %}
+</td><td class="number" data-name="Suspicion">{{ row.suspicion -}}
+</td><td class="number" data-name="Tissue scored">{{ row.scored -}}
+</td><td>{{ row.why }}
 {% endfor %}
 </tbody>
 </table>
 <p>Suspicion is the probability of anything worse than the mildest class. A leaning is not a call,
 and a slide that could not be assessed may hold anything.</p>
+{% if models %}<p id="model">Model: <bdi>{{ models|join(", ") }}</bdi></p>{% endif %}
 </html>
 """
 
@@ -69,53 +97,53 @@ class _Row:
     result: Result
 
     @property
-    def suspicion(self) -> float:
-        shares = self.result.probabilities
-        return 1 - shares[self.result.classes[0]] if shares else 0
+    def reading(self) -> triage.Reading:
+        failed = self.result.HasField("error")
+        return _FAILED if failed else triage.read_verdict(self.result, self.result.classes)
 
     @property
-    def tone(self) -> str:
-        if self.result.status == DECIDED:
-            return "mildest" if self.result.label == self.result.classes[0] else "worse"
-        return "review" if self.result.status == NEEDS_REVIEW else "unassessed"
-
-    @property
-    def verdict(self) -> str:
-        if self.result.status == DECIDED:
-            return self.result.label
-        if self.result.status == NEEDS_REVIEW:
-            return f"Needs review, leans {self.result.label}"
-        return "Failed" if self.result.HasField("error") else "Cannot assess"
+    def readings(self) -> Counter[triage.Reading]:
+        """An array has no one verdict, so its patients or its cores are counted."""
+        return triage.array_counts(self.result) or Counter([self.reading])
 
     @property
     def link(self) -> str:
         return quote(self.folder, safe="", errors="surrogateescape") + "/report.html"
 
     @property
-    def percent(self) -> str:
-        """Never 0% or 100%, which no model can know."""
-        return f"{min(max(self.suspicion, 0.01), 0.99):.0%}" if self.result.probabilities else ""
+    def suspicion(self) -> str:
+        found = triage.suspicion(self.result, self.result.classes)
+        return "" if self.result.cores else triage.chance(found)
 
     @property
     def scored(self) -> str:
-        coverage = self.result.coverage
-        if not coverage.tissue_um2:
-            return ""
-        return f"{int(100 * coverage.scored_um2 / coverage.tissue_um2 + 1e-6)}%"
+        return triage.share_scored(self.result.coverage)
 
-    def urgency(self) -> tuple[int, int, float]:
-        """Lower is sooner. What is unknown goes before what leans to the mildest class."""
-        if self.tone == "unassessed":
-            return 2, 0, 0
-        severity = list(self.result.classes).index(self.result.label)
-        band = {"worse": 0, "review": 1 if severity else 3, "mildest": 4}[self.tone]
-        return band, -severity, -self.suspicion
+    @property
+    def why(self) -> str:
+        result = self.result
+        if result.cores:
+            return f"A tissue array: these are its {'patients' if result.patients else 'cores'}."
+        reasons = " ".join(reason.message for reason in result.reasons)
+        top = "".join(region.explanation.text for region in result.regions[:1])
+        return result.error.message or reasons or top
 
 
-def write_index(folder: Path, results: Mapping[str, Result]) -> None:
+def write_index(
+    folder: Path, results: Mapping[str, Result], case: CaseResult | None = None
+) -> None:
     """Write `folder`/index.html. The keys of `results` are the slides' folders under it."""
-    rows = sorted((_Row(*item) for item in results.items()), key=_Row.urgency)
-    counts = Counter((row.tone, row.verdict) for row in rows)
-    page = jinja2.Template(_PAGE, autoescape=True, trim_blocks=True)
+    rows = [_Row(*item) for item in results.items()]
+    rows.sort(key=lambda row: triage.urgency(row.result, row.result.classes))
+    first = max(results.values(), key=lambda result: bool(result.classes), default=Result())
+    arrays = any(result.cores for result in results.values())
+    page = jinja2.Template(_PAGE, autoescape=True, trim_blocks=True).render(
+        rows=rows,
+        counts=triage.counted(reading for row in rows for reading in row.readings.elements()),
+        accession=first.accession,
+        case=case,
+        verdict=triage.read_verdict(case, first.classes) if case and not arrays else None,
+        models=sorted({triage.model_of(result) for result in results.values()} - {""}),
+    )
     with written_whole(folder / "index.html") as file:
-        file.write(page.render(rows=rows, counts=counts).encode(errors="replace"))
+        file.write(page.encode(errors="replace"))

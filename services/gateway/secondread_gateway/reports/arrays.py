@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from secondread.triage import Reading, read_verdict
 from secondread.v1.arrays_pb2 import Core, DrawArrayRequest
 from secondread.v1.result_pb2 import CoreResult, PatientResult, Result
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 from secondread_gateway.reports.scenery import Box
-from secondread_gateway.reports.wording import Reading, read_verdict
 
 
 @dataclass(frozen=True)

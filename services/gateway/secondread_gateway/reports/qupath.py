@@ -7,7 +7,8 @@ from itertools import accumulate
 
 from secondread.arrays import FloatArray
 from secondread.features import FEATURES
-from secondread.v1.common_pb2 import Ring
+from secondread.qupath import annotation
+from secondread.triage import Reading, read_verdict
 from secondread.v1.pictures_pb2 import WriteOutlinesRequest
 from secondread.v1.result_pb2 import RegionResult, Result
 from secondread_gateway.pipeline.run import Run
@@ -22,13 +23,13 @@ def write_regions(
     run: Run, specimen: Specimen, result: Result, features: Mapping[int, FloatArray]
 ) -> None:
     """A core has the class of its verdict, and any other region that of its leaning."""
-    cores = {core.region_id: wording.read_verdict(core, result.classes) for core in result.cores}
+    cores = {core.region_id: read_verdict(core, result.classes) for core in result.cores}
     with run.writing_text(specimen.folder + "regions.geojson") as file:
         file.write(_HEAD)
         for index, region in enumerate(region for region in result.regions if region.polygons):
             reading = cores.get(region.id) or wording.read_region(region, result)
-            annotation = _annotation(region, reading, features[region.id])
-            file.write(",\n" * bool(index) + json.dumps(annotation, separators=(",", ":")))
+            feature = _annotation(region, reading, features[region.id])
+            file.write(",\n" * bool(index) + json.dumps(feature, separators=(",", ":")))
         file.write(_TAIL)
 
 
@@ -59,10 +60,7 @@ def write_nuclei(run: Run, specimen: Specimen) -> None:
         store.delete_all(pieces)
 
 
-def _annotation(
-    region: RegionResult, reading: wording.Reading, values: FloatArray
-) -> dict[str, object]:
-    polygons = [[_closed(ring) for ring in (one.shell, *one.holes)] for one in region.polygons]
+def _annotation(region: RegionResult, reading: Reading, values: FloatArray) -> dict[str, object]:
     measurements = {
         "id": region.id,
         **({"rank": region.rank, "score": round(region.score, 6)} if region.rank else {}),
@@ -74,20 +72,5 @@ def _annotation(
             if math.isfinite(value)
         },
     }
-    return {
-        "type": "Feature",
-        "geometry": {"type": "Polygon", "coordinates": polygons[0]}
-        if len(polygons) == 1
-        else {"type": "MultiPolygon", "coordinates": polygons},
-        "properties": {
-            "objectType": "annotation",
-            "name": wording.region_name(region),
-            "classification": {"name": reading.title, "color": reading.colour},
-            "measurements": measurements,
-        },
-    }
-
-
-def _closed(ring: Ring) -> list[tuple[float, float]]:
-    points = list(zip(ring.x, ring.y, strict=True))
-    return points + points[:1]
+    name = wording.region_name(region)
+    return annotation(region.polygons, name, reading.title, reading.hex, measurements)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from secondread import triage
 from secondread.arrays import FloatArray
 from secondread.v1.result_pb2 import RegionResult, Result
 from secondread_gateway.pipeline.run import Run
@@ -53,7 +54,7 @@ def _page(result: Result, scenery: Scenery, array: Array | None) -> bytes:
     return render(
         "slide",
         result=result,
-        reading=wording.read_verdict(result, result.classes),
+        reading=triage.read_verdict(result, result.classes),
         scored=coverage.tissue_um2 and int(100 * coverage.scored_um2 / coverage.tissue_um2 + 1e-6),
         left_out=Counter(dict(sorted(coverage.left_out_um2.items()))).most_common(),
         whole=whole,
@@ -63,6 +64,7 @@ def _page(result: Result, scenery: Scenery, array: Array | None) -> bytes:
         array=array,
         scripts=[FOLDER + name for name in viewer.SCRIPTS],
         wording=wording,
+        triage=triage,
     )
 
 

@@ -5,19 +5,8 @@ from collections.abc import Mapping, Sequence
 from PIL import Image, ImageDraw, ImageFont
 
 from secondread.arrays import ByteArray
-from secondread_segmenter.cores.artefacts import Status
+from secondread.qupath import CORE_COLOURS
 from secondread_segmenter.cores.numbering import Core
-
-STATUS_COLOURS = {
-    Status.OK: "#009e73",
-    Status.MISSING: "#999999",
-    Status.TOO_LITTLE_TISSUE: "#e69f00",
-    Status.FOLD: "#d55e00",
-    Status.BLUR: "#0072b2",
-    Status.DISPLACED: "#cc79a7",
-    Status.UNMAPPED: "#000000",
-}
-"""From Okabe and Ito's palette, which colour-blind readers can tell apart."""
 
 _LEAST_RADIUS_PX, _MOST_RADIUS_PX = 26, 64
 _MOST_SIDE_PX = 4096
@@ -34,8 +23,8 @@ def draw_cores(
     Without `colours`, one for each core, rings show the cores' status.
     """
     if not colours:
-        colours = [STATUS_COLOURS[core.status] for core in cores]
-        legend = {c: s.replace("_", " ") for s, c in STATUS_COLOURS.items() if c in colours}
+        colours = [CORE_COLOURS[core.status] for core in cores]
+        legend = {c: s.replace("_", " ") for s, c in CORE_COLOURS.items() if c in colours}
     radius = sorted(core.radius_px for core in cores)[len(cores) // 2]
     left, right = (
         f(core.x_px for core in cores) + s * 3 * radius for f, s in ((min, -1), (max, 1))
