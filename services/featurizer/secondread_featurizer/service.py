@@ -11,5 +11,6 @@ def build(site: Site) -> Service:
         "secondread_featurizer.stages",
         MeasureTiles="measure:measure_tiles",
         SummariseRegions="summarise:summarise_regions",
+        Describe="describe:describe",
         ExportNuclei="export:export_nuclei",
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from secondread.arrays import FloatArray, IntArray
+from secondread.arrays import BoolArray, FloatArray, IntArray
 from secondread_texton.banks import RADIUS_PX, Bank
 from secondread_texton.codebook import Codebook
 from secondread_texton.filtering import responses_at, responses_in
@@ -20,6 +20,20 @@ def count_textons(codebook: Codebook, stain: Stain, pieces: Sequence[Piece]) -> 
     return counts
 
 
+def count_textons_by_group(codebook: Codebook, stain: Stain, piece: Piece, groups: int) -> IntArray:
+    """(groups, textons), where the wanted pixels of `piece` are `groups` runs of equal length."""
+    x, y = piece.wanted.T
+    on_tissue = _tissue(piece, stain)[y, x]
+    points = np.column_stack([x, y])[on_tissue]
+    group = np.flatnonzero(on_tissue) // (len(x) // groups)
+    counts = np.zeros(groups * len(codebook), np.int64)
+    for padded in three_maps(piece.rgb, stain if codebook.normalise else None):
+        responses = responses_at(codebook.bank, padded, points)
+        textons = codebook.nearest(responses, np.arange(len(points)))
+        counts += np.bincount(group * len(codebook) + textons, minlength=len(counts))
+    return counts.reshape(groups, -1)
+
+
 def collect_responses(
     bank: Bank, normalise: bool, stain: Stain, pieces: Sequence[Piece]
 ) -> FloatArray:
@@ -31,9 +45,8 @@ def collect_responses(
 def _responses(
     bank: Bank, normalise: bool, stain: Stain, pieces: Sequence[Piece]
 ) -> Iterator[tuple[FloatArray, IntArray]]:
-    inner = slice(RADIUS_PX, -RADIUS_PX)
     for piece in pieces:
-        tissue = tissue_mask(piece.rgb, stain.glass)[inner, inner]
+        tissue = _tissue(piece, stain)
         maps = three_maps(piece.rgb, stain if normalise else None)
         if piece.wanted.dtype == np.bool_:
             yield from responses_in(bank, maps, np.logical_and(tissue, piece.wanted))
@@ -42,3 +55,8 @@ def _responses(
             points = np.column_stack([x, y])[tissue[y, x]]
             for padded in maps:
                 yield responses_at(bank, padded, points), np.arange(len(points))
+
+
+def _tissue(piece: Piece, stain: Stain) -> BoolArray:
+    inner = slice(RADIUS_PX, -RADIUS_PX)
+    return tissue_mask(piece.rgb, stain.glass)[inner, inner]

@@ -78,6 +78,18 @@ def sample_points(
     return [clusters[start : start + _CLUSTERS_PER_TASK] for start in starts]
 
 
+def sample_squares(places: IntArray, side_um: float, whole: Window, count: int) -> IntArray:
+    """(squares x count, 2) pixels: one lattice in each square, given by its column and row.
+
+    Where a square overhangs the slide, its lattice is drawn into the part that is there.
+    """
+    side_px, size = round(side_um / MPP), np.array([whole.width_px, whole.height_px])
+    corners = np.minimum(places * side_px, size - 1)
+    sides = np.minimum(size - corners, side_px)
+    lattice = _lattice(side_px, side_px, count, 0.5)
+    return np.asarray((corners[:, None] + lattice * sides[:, None] // side_px).reshape(-1, 2))
+
+
 def read_points(read: Reader, whole: Window, points_px: IntArray) -> Piece:
     """The smallest piece that holds (n, 2) pixels of the slide."""
     x, y = corner = points_px.min(0)

@@ -11,4 +11,5 @@ def build(site: Site) -> Service:
         "secondread_texton.stages",
         FitCodebook="codebook:fit_codebook",
         Encode="encode:encode",
+        Describe="describe:describe",
     )

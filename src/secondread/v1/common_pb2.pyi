@@ -143,8 +143,11 @@ class DrawnRegion(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     POLYGONS_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The caller's name for it; may be empty."""
+    label: _builtins.str
+    """The class that was drawn on it; may be empty."""
     @_builtins.property
     def polygons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Polygon]:
         """One or more pieces."""
@@ -154,10 +157,11 @@ class DrawnRegion(_message.Message):
         *,
         name: _builtins.str = ...,
         polygons: _abc.Iterable[Global___Polygon] | None = ...,
+        label: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "polygons", b"polygons"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "name", b"name", "polygons", b"polygons"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -327,6 +331,7 @@ class SlideInput(_message.Message):
     MPP_FIELD_NUMBER: _builtins.int
     ANNOTATIONS_FIELD_NUMBER: _builtins.int
     ARRAY_FIELD_NUMBER: _builtins.int
+    EMBEDDINGS_FIELD_NUMBER: _builtins.int
     sha256: _builtins.str
     """From UploadSlide or RegisterSlide."""
     slide_id: _builtins.str
@@ -335,6 +340,8 @@ class SlideInput(_message.Message):
     """The caller's id, returned unchanged."""
     mpp: _builtins.float
     """µm per pixel. 0 takes the file's own."""
+    embeddings: _builtins.str
+    """The hash of an uploaded HDF5 file of this slide, from TRIDENT or CLAM."""
     @_builtins.property
     def annotations(self) -> Global___Annotations:
         """Regions to score, or an array's cores. Unset: they are found."""
@@ -352,10 +359,11 @@ class SlideInput(_message.Message):
         mpp: _builtins.float = ...,
         annotations: Global___Annotations | None = ...,
         array: Global___ArraySpec | None = ...,
+        embeddings: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["annotations", b"annotations", "array", b"array"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotations", b"annotations", "array", b"array", "mpp", b"mpp", "sha256", b"sha256", "slide_id", b"slide_id", "specimen_id", b"specimen_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["annotations", b"annotations", "array", b"array", "embeddings", b"embeddings", "mpp", b"mpp", "sha256", b"sha256", "slide_id", b"slide_id", "specimen_id", b"specimen_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -413,6 +421,7 @@ class CohortImage(_message.Message):
     SPLIT_FIELD_NUMBER: _builtins.int
     COLUMNS_FIELD_NUMBER: _builtins.int
     READERS_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     patient: _builtins.str
     """Folds never divide a patient. For an array, the map gives it."""
     label: _builtins.str
@@ -431,6 +440,10 @@ class CohortImage(_message.Message):
     def readers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The class that each `reader_*` column gave, where not blank."""
 
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[Global___DrawnRegion]:
+        """Patch labels for training. They do not narrow what is scored."""
+
     def __init__(
         self,
         *,
@@ -440,10 +453,11 @@ class CohortImage(_message.Message):
         split: _builtins.str = ...,
         columns: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         readers: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        marks: _abc.Iterable[Global___DrawnRegion] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "input", b"input", "label", b"label", "patient", b"patient", "readers", b"readers", "split", b"split"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "input", b"input", "label", b"label", "marks", b"marks", "patient", b"patient", "readers", b"readers", "split", b"split"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

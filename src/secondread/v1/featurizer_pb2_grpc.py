@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from secondread.v1 import featurizer_pb2 as secondread_dot_v1_dot_featurizer__pb2
+from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -45,6 +46,11 @@ class FeaturizerServiceStub:
                 request_serializer=secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsRequest.SerializeToString,
                 response_deserializer=secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsResponse.FromString,
                 _registered_method=True)
+        self.Describe = channel.unary_unary(
+                '/secondread.v1.FeaturizerService/Describe',
+                request_serializer=secondread_dot_v1_dot_work__pb2.DescribeRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_work__pb2.DescribeResponse.FromString,
+                _registered_method=True)
         self.ExportNuclei = channel.unary_unary(
                 '/secondread.v1.FeaturizerService/ExportNuclei',
                 request_serializer=secondread_dot_v1_dot_featurizer__pb2.ExportNucleiRequest.SerializeToString,
@@ -70,6 +76,13 @@ class FeaturizerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Describe(self, request, context):
+        """One descriptor block of a batch of squares.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExportNuclei(self, request, context):
         """Write one table of a slide's nuclei for the user.
         """
@@ -89,6 +102,11 @@ def add_FeaturizerServiceServicer_to_server(servicer, server):
                     servicer.SummariseRegions,
                     request_deserializer=secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsRequest.FromString,
                     response_serializer=secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsResponse.SerializeToString,
+            ),
+            'Describe': grpc.unary_unary_rpc_method_handler(
+                    servicer.Describe,
+                    request_deserializer=secondread_dot_v1_dot_work__pb2.DescribeRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_work__pb2.DescribeResponse.SerializeToString,
             ),
             'ExportNuclei': grpc.unary_unary_rpc_method_handler(
                     servicer.ExportNuclei,
@@ -151,6 +169,33 @@ class FeaturizerService:
             '/secondread.v1.FeaturizerService/SummariseRegions',
             secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsRequest.SerializeToString,
             secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Describe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.FeaturizerService/Describe',
+            secondread_dot_v1_dot_work__pb2.DescribeRequest.SerializeToString,
+            secondread_dot_v1_dot_work__pb2.DescribeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from secondread.v1 import featurizer_pb2 as _featurizer_pb2
+from secondread.v1 import work_pb2 as _work_pb2
 import abc as _abc_1
 import grpc as _grpc
 
@@ -20,6 +21,8 @@ class FeaturizerServiceStub:
     """Measure each nucleus of a batch of tiles."""
     SummariseRegions: _grpc.UnaryUnaryMultiCallable[_featurizer_pb2.SummariseRegionsRequest, _featurizer_pb2.SummariseRegionsResponse]
     """Describe each of a batch of regions."""
+    Describe: _grpc.UnaryUnaryMultiCallable[_work_pb2.DescribeRequest, _work_pb2.DescribeResponse]
+    """One descriptor block of a batch of squares."""
     ExportNuclei: _grpc.UnaryUnaryMultiCallable[_featurizer_pb2.ExportNucleiRequest, _featurizer_pb2.ExportNucleiResponse]
     """Write one table of a slide's nuclei for the user."""
 
@@ -41,6 +44,14 @@ class FeaturizerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _featurizer_pb2.SummariseRegionsResponse:
         """Describe each of a batch of regions."""
+
+    @_abc_1.abstractmethod
+    def Describe(
+        self,
+        request: _work_pb2.DescribeRequest,
+        context: _grpc.ServicerContext,
+    ) -> _work_pb2.DescribeResponse:
+        """One descriptor block of a batch of squares."""
 
     @_abc_1.abstractmethod
     def ExportNuclei(

@@ -91,8 +91,11 @@ class Training(_message.Message):
     CLASSES_FIELD_NUMBER: _builtins.int
     RECIPE_FIELD_NUMBER: _builtins.int
     ADVISORY_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     advisory: _builtins.bool
     """The model is never to answer DECIDED."""
+    name: _builtins.str
+    """The model's name; may be empty."""
     @_builtins.property
     def cohort(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.CohortImage]:
         """Rows whose split is "test" are left out."""
@@ -112,10 +115,11 @@ class Training(_message.Message):
         classes: _abc.Iterable[_builtins.str] | None = ...,
         recipe: _models_pb2.Recipe | None = ...,
         advisory: _builtins.bool = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advisory", b"advisory", "classes", b"classes", "cohort", b"cohort", "recipe", b"recipe"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advisory", b"advisory", "classes", b"classes", "cohort", b"cohort", "name", b"name", "recipe", b"recipe"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -136,6 +140,8 @@ class Evaluation(_message.Message):
     TRAIN_FRACTION_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
     BY_FIELD_NUMBER: _builtins.int
+    OTHER_MODELS_FIELD_NUMBER: _builtins.int
+    OTHER_BY_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A model's sha256, in place of `methods`."""
     folds: _builtins.int
@@ -162,6 +168,14 @@ class Evaluation(_message.Message):
     def recipe(self) -> _models_pb2.Recipe:
         """The settings that the methods share."""
 
+    @_builtins.property
+    def other_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Models' sha256s, to compare with `model`; at most 8."""
+
+    @_builtins.property
+    def other_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More columns like `by`."""
+
     def __init__(
         self,
         *,
@@ -174,14 +188,150 @@ class Evaluation(_message.Message):
         train_fraction: _builtins.float = ...,
         repeats: _builtins.int = ...,
         by: _builtins.str = ...,
+        other_models: _abc.Iterable[_builtins.str] | None = ...,
+        other_by: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "classes", b"classes", "cohort", b"cohort", "folds", b"folds", "methods", b"methods", "model", b"model", "recipe", b"recipe", "repeats", b"repeats", "train_fraction", b"train_fraction"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "classes", b"classes", "cohort", b"cohort", "folds", b"folds", "methods", b"methods", "model", b"model", "other_by", b"other_by", "other_models", b"other_models", "recipe", b"recipe", "repeats", b"repeats", "train_fraction", b"train_fraction"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Evaluation: _TypeAlias = Evaluation  # noqa: Y015
+
+@_typing.final
+class Calibration(_message.Message):
+    """Add the sources of a cohort to a model, which may then decide on slides like them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COHORT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """A model's sha256."""
+    name: _builtins.str
+    """The new model's name. Empty keeps the old one."""
+    @_builtins.property
+    def cohort(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.CohortImage]:
+        """Rows whose split is "test" are left out."""
+
+    def __init__(
+        self,
+        *,
+        cohort: _abc.Iterable[_common_pb2.CohortImage] | None = ...,
+        model: _builtins.str = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "model", b"model", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Calibration: _TypeAlias = Calibration  # noqa: Y015
+
+@_typing.final
+class FeatureExport(_message.Message):
+    """Write the descriptors of every region of a cohort."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COHORT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    RECIPE_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """A model's sha256, whose blocks to use, in place of `recipe`."""
+    @_builtins.property
+    def cohort(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.CohortImage]:
+        """Labels may be empty."""
+
+    @_builtins.property
+    def recipe(self) -> _models_pb2.Recipe:
+        """Which descriptors."""
+
+    def __init__(
+        self,
+        *,
+        cohort: _abc.Iterable[_common_pb2.CohortImage] | None = ...,
+        model: _builtins.str = ...,
+        recipe: _models_pb2.Recipe | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "model", b"model", "recipe", b"recipe"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FeatureExport: _TypeAlias = FeatureExport  # noqa: Y015
+
+@_typing.final
+class Suggestion(_message.Message):
+    """List the unmarked regions whose classes would teach a model the most."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COHORT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """A model's sha256."""
+    count: _builtins.int
+    """Regions; 0 means 20."""
+    @_builtins.property
+    def cohort(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.CohortImage]:
+        """Labels may be empty."""
+
+    def __init__(
+        self,
+        *,
+        cohort: _abc.Iterable[_common_pb2.CohortImage] | None = ...,
+        model: _builtins.str = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "count", b"count", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Suggestion: _TypeAlias = Suggestion  # noqa: Y015
+
+@_typing.final
+class SimilaritySearch(_message.Message):
+    """Find the training patches that are most like one region. The store must hold the training job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLIDE_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    REGION_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """A model's sha256."""
+    region: _builtins.int
+    """A region's id. 0 takes the most suspicious."""
+    count: _builtins.int
+    """Patches, each of another training slide; 0 means 8."""
+    @_builtins.property
+    def slide(self) -> _common_pb2.SlideInput:
+        """As it was analysed."""
+
+    def __init__(
+        self,
+        *,
+        slide: _common_pb2.SlideInput | None = ...,
+        model: _builtins.str = ...,
+        region: _builtins.int = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "model", b"model", "region", b"region", "slide", b"slide"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SimilaritySearch: _TypeAlias = SimilaritySearch  # noqa: Y015
 
 @_typing.final
 class Segmentation(_message.Message):
@@ -317,6 +467,10 @@ class JobSpec(_message.Message):
     DEARRAYING_FIELD_NUMBER: _builtins.int
     CODEBOOK_FITTING_FIELD_NUMBER: _builtins.int
     ENCODING_FIELD_NUMBER: _builtins.int
+    CALIBRATION_FIELD_NUMBER: _builtins.int
+    FEATURE_EXPORT_FIELD_NUMBER: _builtins.int
+    SUGGESTION_FIELD_NUMBER: _builtins.int
+    SIMILARITY_SEARCH_FIELD_NUMBER: _builtins.int
     accession: _builtins.str
     """The caller's id for the case, returned unchanged."""
     @_builtins.property
@@ -347,6 +501,22 @@ class JobSpec(_message.Message):
     def encoding(self) -> Global___Encoding:
         """Gives histograms.parquet."""
 
+    @_builtins.property
+    def calibration(self) -> Global___Calibration:
+        """Gives `model`."""
+
+    @_builtins.property
+    def feature_export(self) -> Global___FeatureExport:
+        """Gives features.parquet."""
+
+    @_builtins.property
+    def suggestion(self) -> Global___Suggestion:
+        """Gives suggestions.json."""
+
+    @_builtins.property
+    def similarity_search(self) -> Global___SimilaritySearch:
+        """Gives similar.json, which holds no picture."""
+
     def __init__(
         self,
         *,
@@ -358,12 +528,16 @@ class JobSpec(_message.Message):
         dearraying: Global___Dearraying | None = ...,
         codebook_fitting: Global___CodebookFitting | None = ...,
         encoding: Global___Encoding | None = ...,
+        calibration: Global___Calibration | None = ...,
+        feature_export: Global___FeatureExport | None = ...,
+        suggestion: Global___Suggestion | None = ...,
+        similarity_search: Global___SimilaritySearch | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["analysis", b"analysis", "codebook_fitting", b"codebook_fitting", "dearraying", b"dearraying", "encoding", b"encoding", "evaluation", b"evaluation", "kind", b"kind", "segmentation", b"segmentation", "training", b"training"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["analysis", b"analysis", "calibration", b"calibration", "codebook_fitting", b"codebook_fitting", "dearraying", b"dearraying", "encoding", b"encoding", "evaluation", b"evaluation", "feature_export", b"feature_export", "kind", b"kind", "segmentation", b"segmentation", "similarity_search", b"similarity_search", "suggestion", b"suggestion", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "analysis", b"analysis", "codebook_fitting", b"codebook_fitting", "dearraying", b"dearraying", "encoding", b"encoding", "evaluation", b"evaluation", "kind", b"kind", "segmentation", b"segmentation", "training", b"training"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "analysis", b"analysis", "calibration", b"calibration", "codebook_fitting", b"codebook_fitting", "dearraying", b"dearraying", "encoding", b"encoding", "evaluation", b"evaluation", "feature_export", b"feature_export", "kind", b"kind", "segmentation", b"segmentation", "similarity_search", b"similarity_search", "suggestion", b"suggestion", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["analysis", "training", "evaluation", "segmentation", "dearraying", "codebook_fitting", "encoding"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["analysis", "training", "evaluation", "segmentation", "dearraying", "codebook_fitting", "encoding", "calibration", "feature_export", "suggestion", "similarity_search"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

@@ -22,9 +22,11 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from secondread.v1 import common_pb2 as secondread_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/models.proto\x12\rsecondread.v1\"\x86\x02\n\x06Recipe\x12\x0e\n\x06preset\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x11\n\tsegmenter\x18\x03 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x04 \x01(\t\x12\x0c\n\x04\x62\x61nk\x18\x05 \x01(\t\x12\x0c\n\x04size\x18\x06 \x01(\r\x12\x16\n\tsample_px\x18\x07 \x01(\rH\x00\x88\x01\x01\x12\x16\n\tnormalise\x18\x08 \x01(\x08H\x01\x88\x01\x01\x12\x14\n\x0c\x61uto_regions\x18\t \x01(\x08\x12\x11\n\tmiss_rate\x18\n \x01(\x01\x12\x18\n\x10\x66\x61lse_alarm_rate\x18\x0b \x01(\x01\x12\x0c\n\x04seed\x18\x0c \x01(\rB\x0c\n\n_sample_pxB\x0c\n\n_normalise\"\x9e\x02\n\x08Manifest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x18\n\x10software_version\x18\x02 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12%\n\x06recipe\x18\x04 \x01(\x0b\x32\x15.secondread.v1.Recipe\x12\x10\n\x08\x61\x64visory\x18\x05 \x01(\x08\x12\x11\n\tsynthetic\x18\x06 \x01(\x08\x12\x37\n\x08patients\x18\x07 \x03(\x0b\x32%.secondread.v1.Manifest.PatientsEntry\x12\r\n\x05notes\x18\x08 \x03(\t\x12\x12\n\ntrained_on\x18\t \x03(\t\x1a/\n\rPatientsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"g\n\x05Model\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12)\n\x08manifest\x18\x02 \x01(\x0b\x32\x17.secondread.v1.Manifest\x12\x0f\n\x07retired\x18\x03 \x01(\x08\x12\x12\n\nis_default\x18\x04 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/models.proto\x12\rsecondread.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1asecondread/v1/common.proto\"0\n\x0f\x44\x65scriptorBlock\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\"\xda\x02\n\x06Recipe\x12\x0e\n\x06preset\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x11\n\tsegmenter\x18\x03 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x04 \x01(\t\x12\x0c\n\x04\x62\x61nk\x18\x05 \x01(\t\x12\x0c\n\x04size\x18\x06 \x01(\r\x12\x16\n\tsample_px\x18\x07 \x01(\rH\x00\x88\x01\x01\x12\x16\n\tnormalise\x18\x08 \x01(\x08H\x01\x88\x01\x01\x12\x14\n\x0c\x61uto_regions\x18\t \x01(\x08\x12\x11\n\tmiss_rate\x18\n \x01(\x01\x12\x18\n\x10\x66\x61lse_alarm_rate\x18\x0b \x01(\x01\x12\x0c\n\x04seed\x18\x0c \x01(\r\x12\x0f\n\x07\x65ncoder\x18\r \x01(\t\x12\x11\n\tsquare_um\x18\x0e \x01(\x01\x12.\n\x06\x62locks\x18\x0f \x03(\x0b\x32\x1e.secondread.v1.DescriptorBlockB\x0c\n\n_sample_pxB\x0c\n\n_normalise\"\xb9\x01\n\x07\x45ncoder\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\t\x12\x0b\n\x03mpp\x18\x04 \x01(\x01\x12\x0f\n\x07side_px\x18\x05 \x01(\r\x12\x10\n\x08\x63hannels\x18\x06 \x03(\r\x12\x13\n\x0bweight_bits\x18\x07 \x01(\r\x12\x0e\n\x06sha256\x18\x08 \x01(\t\x12\x12\n\nsize_bytes\x18\t \x01(\x04\x12\x12\n\nis_default\x18\n \x01(\x08\"\xc3\x05\n\x08Manifest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x18\n\x10software_version\x18\x02 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x03 \x03(\t\x12%\n\x06recipe\x18\x04 \x01(\x0b\x32\x15.secondread.v1.Recipe\x12\x10\n\x08\x61\x64visory\x18\x05 \x01(\x08\x12\x11\n\tsynthetic\x18\x06 \x01(\x08\x12\x37\n\x08patients\x18\x07 \x03(\x0b\x32%.secondread.v1.Manifest.PatientsEntry\x12\r\n\x05notes\x18\x08 \x03(\t\x12\x12\n\ntrained_on\x18\t \x03(\t\x12\x0c\n\x04name\x18\n \x01(\t\x12/\n\x0b\x63reate_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x07sources\x18\x0c \x03(\x0b\x32\x15.secondread.v1.Source\x12\'\n\x07\x65ncoder\x18\r \x01(\x0b\x32\x16.secondread.v1.Encoder\x12\x18\n\x10patients_assumed\x18\x0e \x01(\x08\x12\x15\n\rcalibrated_on\x18\x0f \x03(\t\x12\x36\n\x08held_out\x18\x10 \x03(\x0b\x32$.secondread.v1.Manifest.HeldOutEntry\x12\x33\n\x06slides\x18\x11 \x03(\x0b\x32#.secondread.v1.Manifest.SlidesEntry\x12\x16\n\x0emarked_regions\x18\x12 \x01(\r\x1a/\n\rPatientsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a.\n\x0cHeldOutEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bSlidesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"g\n\x05Model\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12)\n\x08manifest\x18\x02 \x01(\x0b\x32\x17.secondread.v1.Manifest\x12\x0f\n\x07retired\x18\x03 \x01(\x08\x12\x12\n\nis_default\x18\x04 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,12 +35,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MANIFEST_PATIENTSENTRY']._loaded_options = None
   _globals['_MANIFEST_PATIENTSENTRY']._serialized_options = b'8\001'
-  _globals['_RECIPE']._serialized_start=46
-  _globals['_RECIPE']._serialized_end=308
-  _globals['_MANIFEST']._serialized_start=311
-  _globals['_MANIFEST']._serialized_end=597
-  _globals['_MANIFEST_PATIENTSENTRY']._serialized_start=550
-  _globals['_MANIFEST_PATIENTSENTRY']._serialized_end=597
-  _globals['_MODEL']._serialized_start=599
-  _globals['_MODEL']._serialized_end=702
+  _globals['_MANIFEST_HELDOUTENTRY']._loaded_options = None
+  _globals['_MANIFEST_HELDOUTENTRY']._serialized_options = b'8\001'
+  _globals['_MANIFEST_SLIDESENTRY']._loaded_options = None
+  _globals['_MANIFEST_SLIDESENTRY']._serialized_options = b'8\001'
+  _globals['_DESCRIPTORBLOCK']._serialized_start=106
+  _globals['_DESCRIPTORBLOCK']._serialized_end=154
+  _globals['_RECIPE']._serialized_start=157
+  _globals['_RECIPE']._serialized_end=503
+  _globals['_ENCODER']._serialized_start=506
+  _globals['_ENCODER']._serialized_end=691
+  _globals['_MANIFEST']._serialized_start=694
+  _globals['_MANIFEST']._serialized_end=1401
+  _globals['_MANIFEST_PATIENTSENTRY']._serialized_start=1259
+  _globals['_MANIFEST_PATIENTSENTRY']._serialized_end=1306
+  _globals['_MANIFEST_HELDOUTENTRY']._serialized_start=1308
+  _globals['_MANIFEST_HELDOUTENTRY']._serialized_end=1354
+  _globals['_MANIFEST_SLIDESENTRY']._serialized_start=1356
+  _globals['_MANIFEST_SLIDESENTRY']._serialized_end=1401
+  _globals['_MODEL']._serialized_start=1403
+  _globals['_MODEL']._serialized_end=1506
 # @@protoc_insertion_point(module_scope)

@@ -6,7 +6,9 @@ Models, and the settings that they are trained with."""
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from secondread.v1 import common_pb2 as _common_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,6 +19,32 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class DescriptorBlock(_message.Message):
+    """One kind of descriptor that a model reads."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """"nuclei", "textons", "embedding" or "imported"."""
+    version: _builtins.int
+    """Of its algorithm."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescriptorBlock: _TypeAlias = DescriptorBlock  # noqa: Y015
 
 @_typing.final
 class Recipe(_message.Message):
@@ -36,6 +64,9 @@ class Recipe(_message.Message):
     MISS_RATE_FIELD_NUMBER: _builtins.int
     FALSE_ALARM_RATE_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    ENCODER_FIELD_NUMBER: _builtins.int
+    SQUARE_UM_FIELD_NUMBER: _builtins.int
+    BLOCKS_FIELD_NUMBER: _builtins.int
     preset: _builtins.str
     """"dundar2011", "yang2009" or empty."""
     method: _builtins.str
@@ -60,6 +91,14 @@ class Recipe(_message.Message):
     """Share of the mildest class's patients decided as worse."""
     seed: _builtins.int
     """For all sampling."""
+    encoder: _builtins.str
+    """An encoder's name, or "none". Empty takes the default, if there is one."""
+    square_um: _builtins.float
+    """Set by training: the side of the squares scored; 0 for whole regions."""
+    @_builtins.property
+    def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___DescriptorBlock]:
+        """Set by training, with `square_um`."""
+
     def __init__(
         self,
         *,
@@ -75,10 +114,13 @@ class Recipe(_message.Message):
         miss_rate: _builtins.float = ...,
         false_alarm_rate: _builtins.float = ...,
         seed: _builtins.int = ...,
+        encoder: _builtins.str = ...,
+        square_um: _builtins.float = ...,
+        blocks: _abc.Iterable[Global___DescriptorBlock] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_normalise", b"_normalise", "_sample_px", b"_sample_px", "normalise", b"normalise", "sample_px", b"sample_px"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_normalise", b"_normalise", "_sample_px", b"_sample_px", "auto_regions", b"auto_regions", "bank", b"bank", "false_alarm_rate", b"false_alarm_rate", "features", b"features", "method", b"method", "miss_rate", b"miss_rate", "normalise", b"normalise", "preset", b"preset", "sample_px", b"sample_px", "seed", b"seed", "segmenter", b"segmenter", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_normalise", b"_normalise", "_sample_px", b"_sample_px", "auto_regions", b"auto_regions", "bank", b"bank", "blocks", b"blocks", "encoder", b"encoder", "false_alarm_rate", b"false_alarm_rate", "features", b"features", "method", b"method", "miss_rate", b"miss_rate", "normalise", b"normalise", "preset", b"preset", "sample_px", b"sample_px", "seed", b"seed", "segmenter", b"segmenter", "size", b"size", "square_um", b"square_um"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__normalise: _TypeAlias = _typing.Literal["normalise"]  # noqa: Y015
     _WhichOneofArgType__normalise: _TypeAlias = _typing.Literal["_normalise", b"_normalise"]  # noqa: Y015
@@ -90,6 +132,66 @@ class Recipe(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sample_px) -> _WhichOneofReturnType__sample_px | None: ...
 
 Global___Recipe: _TypeAlias = Recipe  # noqa: Y015
+
+@_typing.final
+class Encoder(_message.Message):
+    """A pretrained image network, converted to ONNX."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    MPP_FIELD_NUMBER: _builtins.int
+    SIDE_PX_FIELD_NUMBER: _builtins.int
+    CHANNELS_FIELD_NUMBER: _builtins.int
+    WEIGHT_BITS_FIELD_NUMBER: _builtins.int
+    SHA256_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    IS_DEFAULT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as "dinov2-small"."""
+    source: _builtins.str
+    """Its Hugging Face repository. Empty if it came from a folder."""
+    fingerprint: _builtins.str
+    """A hash of its original weights and its settings, alike on any machine."""
+    mpp: _builtins.float
+    """µm per pixel of its input."""
+    side_px: _builtins.int
+    """The side of its input."""
+    weight_bits: _builtins.int
+    """8 or 32."""
+    sha256: _builtins.str
+    """The content hash of its file. Set by a gateway that holds it."""
+    size_bytes: _builtins.int
+    """Of its file. Set by a gateway that holds it."""
+    is_default: _builtins.bool
+    """Training that names no encoder uses it."""
+    @_builtins.property
+    def channels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Of each feature map that it gives."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        source: _builtins.str = ...,
+        fingerprint: _builtins.str = ...,
+        mpp: _builtins.float = ...,
+        side_px: _builtins.int = ...,
+        channels: _abc.Iterable[_builtins.int] | None = ...,
+        weight_bits: _builtins.int = ...,
+        sha256: _builtins.str = ...,
+        size_bytes: _builtins.int = ...,
+        is_default: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channels", b"channels", "fingerprint", b"fingerprint", "is_default", b"is_default", "mpp", b"mpp", "name", b"name", "sha256", b"sha256", "side_px", b"side_px", "size_bytes", b"size_bytes", "source", b"source", "weight_bits", b"weight_bits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Encoder: _TypeAlias = Encoder  # noqa: Y015
 
 @_typing.final
 class Manifest(_message.Message):
@@ -117,6 +219,46 @@ class Manifest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class HeldOutEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class SlidesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FORMAT_FIELD_NUMBER: _builtins.int
     SOFTWARE_VERSION_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
@@ -126,6 +268,15 @@ class Manifest(_message.Message):
     PATIENTS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     TRAINED_ON_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    ENCODER_FIELD_NUMBER: _builtins.int
+    PATIENTS_ASSUMED_FIELD_NUMBER: _builtins.int
+    CALIBRATED_ON_FIELD_NUMBER: _builtins.int
+    HELD_OUT_FIELD_NUMBER: _builtins.int
+    SLIDES_FIELD_NUMBER: _builtins.int
+    MARKED_REGIONS_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """The version of the file's layout."""
     software_version: _builtins.str
@@ -134,6 +285,12 @@ class Manifest(_message.Message):
     """It gives a leaning, and never answers DECIDED."""
     synthetic: _builtins.bool
     """It was trained on generated images."""
+    name: _builtins.str
+    """Chosen by whoever trained it; may be empty."""
+    patients_assumed: _builtins.bool
+    """A cohort had no `patient` column, so each slide counted as one."""
+    marked_regions: _builtins.int
+    """Drawn regions whose classes it was trained on."""
     @_builtins.property
     def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Mildest first."""
@@ -154,6 +311,30 @@ class Manifest(_message.Message):
     def trained_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Content hashes of the training images."""
 
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """The start of the UTC day it was made on."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Source]:
+        """Where it may decide. None in format 1."""
+
+    @_builtins.property
+    def encoder(self) -> Global___Encoder:
+        """If it has one. A file without the weights uses the gateway's own copy."""
+
+    @_builtins.property
+    def calibrated_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Content hashes of the images that `calibrate` used."""
+
+    @_builtins.property
+    def held_out(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Figures from folds of the training patients, by name."""
+
+    @_builtins.property
+    def slides(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """Training slides or cores by class."""
+
     def __init__(
         self,
         *,
@@ -166,10 +347,19 @@ class Manifest(_message.Message):
         patients: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         trained_on: _abc.Iterable[_builtins.str] | None = ...,
+        name: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        sources: _abc.Iterable[_common_pb2.Source] | None = ...,
+        encoder: Global___Encoder | None = ...,
+        patients_assumed: _builtins.bool = ...,
+        calibrated_on: _abc.Iterable[_builtins.str] | None = ...,
+        held_out: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        slides: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        marked_regions: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["recipe", b"recipe"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "encoder", b"encoder", "recipe", b"recipe"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advisory", b"advisory", "classes", b"classes", "format", b"format", "notes", b"notes", "patients", b"patients", "recipe", b"recipe", "software_version", b"software_version", "synthetic", b"synthetic", "trained_on", b"trained_on"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advisory", b"advisory", "calibrated_on", b"calibrated_on", "classes", b"classes", "create_time", b"create_time", "encoder", b"encoder", "format", b"format", "held_out", b"held_out", "marked_regions", b"marked_regions", "name", b"name", "notes", b"notes", "patients", b"patients", "patients_assumed", b"patients_assumed", "recipe", b"recipe", "slides", b"slides", "software_version", b"software_version", "sources", b"sources", "synthetic", b"synthetic", "trained_on", b"trained_on"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,7 +383,7 @@ class Model(_message.Message):
     """Analyses that name no model use it."""
     @_builtins.property
     def manifest(self) -> Global___Manifest:
-        """Without `trained_on`."""
+        """Without `trained_on` and `calibrated_on`."""
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/texton.proto\x12\rsecondread.v1\x1a\x18secondread/v1/work.proto\"\x7f\n\x12\x46itCodebookRequest\x12,\n\x07samples\x18\x01 \x03(\x0b\x32\x1b.secondread.v1.SlideRegions\x12\x0c\n\x04\x62\x61nk\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\x12\x11\n\tnormalise\x18\x04 \x01(\x08\x12\x0c\n\x04seed\x18\x05 \x01(\r\"#\n\x13\x46itCodebookResponse\x12\x0c\n\x04part\x18\x01 \x01(\t\"\xa3\x01\n\rEncodeRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12&\n\x07regions\x18\x02 \x03(\x0b\x32\x15.secondread.v1.Region\x12\x0c\n\x04part\x18\x03 \x01(\t\x12\x11\n\tsample_px\x18\x04 \x01(\r\x12\x0c\n\x04\x62\x61nk\x18\x05 \x01(\t\x12\x13\n\x0bskip_damage\x18\x06 \x01(\x08\"\x1f\n\x0e\x45ncodeResponse\x12\r\n\x05table\x18\x01 \x01(\t2\xac\x01\n\rTextonService\x12T\n\x0b\x46itCodebook\x12!.secondread.v1.FitCodebookRequest\x1a\".secondread.v1.FitCodebookResponse\x12\x45\n\x06\x45ncode\x12\x1c.secondread.v1.EncodeRequest\x1a\x1d.secondread.v1.EncodeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/texton.proto\x12\rsecondread.v1\x1a\x18secondread/v1/work.proto\"\x7f\n\x12\x46itCodebookRequest\x12,\n\x07samples\x18\x01 \x03(\x0b\x32\x1b.secondread.v1.SlideRegions\x12\x0c\n\x04\x62\x61nk\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\x12\x11\n\tnormalise\x18\x04 \x01(\x08\x12\x0c\n\x04seed\x18\x05 \x01(\r\"#\n\x13\x46itCodebookResponse\x12\x0c\n\x04part\x18\x01 \x01(\t\"\xa3\x01\n\rEncodeRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12&\n\x07regions\x18\x02 \x03(\x0b\x32\x15.secondread.v1.Region\x12\x0c\n\x04part\x18\x03 \x01(\t\x12\x11\n\tsample_px\x18\x04 \x01(\r\x12\x0c\n\x04\x62\x61nk\x18\x05 \x01(\t\x12\x13\n\x0bskip_damage\x18\x06 \x01(\x08\"\x1f\n\x0e\x45ncodeResponse\x12\r\n\x05table\x18\x01 \x01(\t2\xf9\x01\n\rTextonService\x12T\n\x0b\x46itCodebook\x12!.secondread.v1.FitCodebookRequest\x1a\".secondread.v1.FitCodebookResponse\x12\x45\n\x06\x45ncode\x12\x1c.secondread.v1.EncodeRequest\x1a\x1d.secondread.v1.EncodeResponse\x12K\n\x08\x44\x65scribe\x12\x1e.secondread.v1.DescribeRequest\x1a\x1f.secondread.v1.DescribeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,5 +41,5 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENCODERESPONSE']._serialized_start=403
   _globals['_ENCODERESPONSE']._serialized_end=434
   _globals['_TEXTONSERVICE']._serialized_start=437
-  _globals['_TEXTONSERVICE']._serialized_end=609
+  _globals['_TEXTONSERVICE']._serialized_end=686
 # @@protoc_insertion_point(module_scope)

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from secondread.v1 import texton_pb2 as secondread_dot_v1_dot_texton__pb2
+from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -45,6 +46,11 @@ class TextonServiceStub:
                 request_serializer=secondread_dot_v1_dot_texton__pb2.EncodeRequest.SerializeToString,
                 response_deserializer=secondread_dot_v1_dot_texton__pb2.EncodeResponse.FromString,
                 _registered_method=True)
+        self.Describe = channel.unary_unary(
+                '/secondread.v1.TextonService/Describe',
+                request_serializer=secondread_dot_v1_dot_work__pb2.DescribeRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_work__pb2.DescribeResponse.FromString,
+                _registered_method=True)
 
 
 class TextonServiceServicer:
@@ -65,6 +71,13 @@ class TextonServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Describe(self, request, context):
+        """A histogram for each of a batch of squares. `part` is the key of a codebook.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TextonServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +90,11 @@ def add_TextonServiceServicer_to_server(servicer, server):
                     servicer.Encode,
                     request_deserializer=secondread_dot_v1_dot_texton__pb2.EncodeRequest.FromString,
                     response_serializer=secondread_dot_v1_dot_texton__pb2.EncodeResponse.SerializeToString,
+            ),
+            'Describe': grpc.unary_unary_rpc_method_handler(
+                    servicer.Describe,
+                    request_deserializer=secondread_dot_v1_dot_work__pb2.DescribeRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_work__pb2.DescribeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +152,33 @@ class TextonService:
             '/secondread.v1.TextonService/Encode',
             secondread_dot_v1_dot_texton__pb2.EncodeRequest.SerializeToString,
             secondread_dot_v1_dot_texton__pb2.EncodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Describe(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.TextonService/Describe',
+            secondread_dot_v1_dot_work__pb2.DescribeRequest.SerializeToString,
+            secondread_dot_v1_dot_work__pb2.DescribeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from secondread.v1 import texton_pb2 as _texton_pb2
+from secondread.v1 import work_pb2 as _work_pb2
 import abc as _abc_1
 import grpc as _grpc
 
@@ -20,6 +21,8 @@ class TextonServiceStub:
     """Cluster the filter responses of a bounded sample of pixels."""
     Encode: _grpc.UnaryUnaryMultiCallable[_texton_pb2.EncodeRequest, _texton_pb2.EncodeResponse]
     """Count the textons in each of a batch of regions."""
+    Describe: _grpc.UnaryUnaryMultiCallable[_work_pb2.DescribeRequest, _work_pb2.DescribeResponse]
+    """A histogram for each of a batch of squares. `part` is the key of a codebook."""
 
 class TextonServiceServicer(metaclass=_abc_1.ABCMeta):
     """Filter banks, codebooks and histograms. Called by the gateway alone."""
@@ -39,5 +42,13 @@ class TextonServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _texton_pb2.EncodeResponse:
         """Count the textons in each of a batch of regions."""
+
+    @_abc_1.abstractmethod
+    def Describe(
+        self,
+        request: _work_pb2.DescribeRequest,
+        context: _grpc.ServicerContext,
+    ) -> _work_pb2.DescribeResponse:
+        """A histogram for each of a batch of squares. `part` is the key of a codebook."""
 
 def add_TextonServiceServicer_to_server(servicer: TextonServiceServicer, server: _grpc.Server) -> None: ...

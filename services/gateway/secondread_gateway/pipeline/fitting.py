@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from secondread.blocks import BLOCKS
 from secondread.v1.classifier_pb2 import FitRequest, FitResponse
 from secondread.v1.models_pb2 import Recipe
 from secondread.v1.nuclei_pb2 import FitSegmenterRequest, FitSegmenterResponse
@@ -22,12 +23,19 @@ from secondread_gateway.pipeline.specimens import Specimen
 
 @dataclass
 class Fitted:
-    """A recipe, and the keys of its parts. `codebook` is empty if it uses no textons."""
+    """A recipe, and the keys of its parts. A part that it does not use has an empty key."""
 
     recipe: Recipe
     segmenter: str
     codebook: str = ""
+    encoder: str = ""
     classifier: str = ""
+
+    @property
+    def blocks(self) -> dict[str, str]:
+        """The descriptor blocks, each with the key of its part."""
+        parts = {block.name: BLOCKS[block.name].part for block in self.recipe.blocks}
+        return {name: part and getattr(self, part) for name, part in parts.items()}
 
     @classmethod
     def load(cls, run: Run, model: ModelFile) -> "Fitted":

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from shapely.geometry.base import BaseGeometry
@@ -46,6 +46,16 @@ def fit_codebook(request: FitCodebookRequest, workspace: Workspace) -> FitCodebo
 
     key = workspace.key("texton-codebook", VERSION, request)
     return workspace.reply(key, FitCodebookResponse, compute)
+
+
+def load_codebook(workspace: Workspace, key: str) -> Codebook:
+    return _decode(workspace.store.get(key))
+
+
+@lru_cache(maxsize=4)
+def _decode(data: bytes) -> Codebook:
+    part = Part.decode(data, "codebook")
+    return Codebook.from_stored(part.settings, part.arrays)
 
 
 def _sample(request: FitCodebookRequest, bank: Bank, workspace: Workspace) -> FloatArray:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +10,12 @@ import pyarrow as pa
 from secondread.arrays import IntArray
 from secondread.messages import outline_um
 from secondread.serving.workspace import Workspace
-from secondread.store.parts import Part
 from secondread.v1.texton_pb2 import EncodeRequest, EncodeResponse
 from secondread_texton.codebook import Codebook
 from secondread_texton.histograms import count_textons
 from secondread_texton.maps import MAPS, MPP
 from secondread_texton.sampling import read_points, read_window, sample_points, windows_of
+from secondread_texton.stages.codebook import load_codebook
 from secondread_texton.stages.slides import VERSION, Source, open_source, recall, remember
 from secondread_texton.tasks import run_tasks
 
@@ -27,7 +27,7 @@ def encode(request: EncodeRequest, workspace: Workspace) -> EncodeResponse:
     key = workspace.key("texton-encode", VERSION, request, slide=request.slide)
 
     def compute() -> EncodeResponse:
-        codebook = _codebook(workspace.store.get(request.part))
+        codebook = load_codebook(workspace, request.part)
         if request.bank:
             codebook.require_bank(request.bank)
         counts = np.zeros((len(request.regions), len(codebook)), np.int64)
@@ -43,12 +43,6 @@ def encode(request: EncodeRequest, workspace: Workspace) -> EncodeResponse:
         return EncodeResponse(table=workspace.put_table(f"{key}.parquet", _table(counts)))
 
     return workspace.reply(key, EncodeResponse, compute)
-
-
-@lru_cache(maxsize=4)
-def _codebook(data: bytes) -> Codebook:
-    part = Part.decode(data, "codebook")
-    return Codebook.from_stored(part.settings, part.arrays)
 
 
 def _sampled(
