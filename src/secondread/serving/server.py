@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -17,6 +18,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from secondread import rpc
 from secondread.errors import Code, SecondreadError
+from secondread.limits import MAX_ID_CHARACTERS
 from secondread.serving import metrics
 from secondread.serving.logs import as_error, log
 from secondread.serving.service import (
@@ -24,6 +26,7 @@ from secondread.serving.service import (
     JOB_HEADER,
     LANE_HEADER,
     LANES,
+    PERSON_HEADER,
     Call,
     Service,
     Site,
@@ -56,7 +59,8 @@ def make_server(name: str, service: Service, admit: Admit) -> grpc.Server:
         ("grpc.max_connection_age_ms", 300_000 if public else 30_000),
     ]
     metrics.start_at_zero(name, (method.name for method in service.descriptor.methods))
-    handlers = {m.name: _method(name, service, m, admit) for m in service.descriptor.methods}
+    methods = (method for method in service.descriptor.methods if method.name in service.handlers)
+    handlers = {method.name: _method(name, service, method, admit) for method in methods}
     return grpc.server(
         ThreadPoolExecutor(MAX_OPEN_CALLS, name),
         [grpc.method_handlers_generic_handler(service.descriptor.full_name, handlers)],
@@ -100,8 +104,11 @@ def _method(
         logged["job"], started = _job_id(headers.get(JOB_HEADER, "")), time.perf_counter()
         try:
             with metrics.IN_FLIGHT.labels(name).track_inprogress():
-                logged["caller"] = admit(context, role)
-                yield Call(logged["caller"], method.name, lane, context.is_active, alone), logged
+                person = unquote(headers.get(PERSON_HEADER, ""))[:MAX_ID_CHARACTERS]
+                # A token that may only read is not trusted to say whom it acts for.
+                caller = admit(context, "submit" if person and role == "read" else role)
+                logged["caller"] = caller
+                yield Call(caller, method.name, lane, context.is_active, alone, person), logged
             logged["code"] = "OK"
         except Exception as raised:
             if not context.is_active():

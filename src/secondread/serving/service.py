@@ -27,6 +27,8 @@ LANES = ("analysis", "research")
 """Each lane has its own job slots and worker threads, so training never holds up a case."""
 ALONE_HEADER = "secondread-alone"
 """Asks a worker to run a call with no other. The worker sends it back as that call begins."""
+PERSON_HEADER = "secondread-person"
+"""The percent-encoded name of the person whom a service is calling for."""
 FITTING = ("Fit", "FitCodebook", "FitSegmenter")
 """The methods that may take hours."""
 
@@ -68,6 +70,8 @@ class Call:
     active: Callable[[], bool]
     alone: Callable[[], None] | None = None
     """Tells the caller that it now begins."""
+    person: str = ""
+    """Whom the caller acts for, if it says."""
 
 
 Handler = Callable[[Any, Call], Any]

@@ -23,73 +23,74 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from secondread.v1 import cases_pb2 as secondread_dot_v1_dot_cases__pb2
 from secondread.v1 import jobs_pb2 as secondread_dot_v1_dot_jobs__pb2
 from secondread.v1 import models_pb2 as secondread_dot_v1_dot_models__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/gateway.proto\x12\rsecondread.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18secondread/v1/jobs.proto\x1a\x1asecondread/v1/models.proto\"B\n\x06Upload\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x16\n\x0ereceived_bytes\x18\x02 \x01(\x04\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\"\"\n\x10GetUploadRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"V\n\x12UploadSlideRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x12\n\nfile_sizes\x18\x02 \x03(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"$\n\x14RegisterSlideRequest\x12\x0c\n\x04uris\x18\x01 \x03(\t\"L\n\x10SubmitJobRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12$\n\x04spec\x18\x02 \x01(\x0b\x32\x16.secondread.v1.JobSpec\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"K\n\x0fListJobsRequest\x12\x11\n\taccession\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"M\n\x10ListJobsResponse\x12 \n\x04jobs\x18\x01 \x03(\x0b\x32\x12.secondread.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x16ListCompletionsRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\"K\n\x17ListCompletionsResponse\x12 \n\x04jobs\x18\x01 \x03(\x0b\x32\x12.secondread.v1.Job\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"0\n\x14\x46\x65tchArtefactRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"(\n\x1aGetDiagnosticReportRequest\x12\n\n\x02id\x18\x01 \x01(\t\" \n\x10\x44iagnosticReport\x12\x0c\n\x04json\x18\x01 \x01(\t\">\n\x11\x44\x65leteCaseRequest\x12\x13\n\taccession\x18\x01 \x01(\tH\x00\x12\x0c\n\x02id\x18\x02 \x01(\tH\x00\x42\x06\n\x04\x63\x61se\"D\n\x12\x44\x65leteCaseResponse\x12\x0c\n\x04jobs\x18\x01 \x01(\r\x12\x0e\n\x06slides\x18\x02 \x01(\r\x12\x10\n\x08kept_for\x18\x03 \x03(\t\"S\n\x17ListAuditRecordsRequest\x12\x11\n\taccession\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"d\n\x0b\x41uditRecord\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x63\x61ller\x18\x02 \x01(\t\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x0b\n\x03ids\x18\x04 \x03(\t\"`\n\x18ListAuditRecordsResponse\x12+\n\x07records\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.AuditRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12ImportModelRequest\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"$\n\x12\x45xportModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"!\n\x0fGetModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"\x13\n\x11ListModelsRequest\":\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.secondread.v1.Model\"$\n\x12RetireModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"(\n\x16SetDefaultModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t2\xc8\x0b\n\x0eGatewayService\x12\x43\n\tGetUpload\x12\x1f.secondread.v1.GetUploadRequest\x1a\x15.secondread.v1.Upload\x12I\n\x0bUploadSlide\x12!.secondread.v1.UploadSlideRequest\x1a\x15.secondread.v1.Upload(\x01\x12K\n\rRegisterSlide\x12#.secondread.v1.RegisterSlideRequest\x1a\x15.secondread.v1.Upload\x12@\n\tSubmitJob\x12\x1f.secondread.v1.SubmitJobRequest\x1a\x12.secondread.v1.Job\x12:\n\x06GetJob\x12\x1c.secondread.v1.GetJobRequest\x1a\x12.secondread.v1.Job\x12K\n\x08ListJobs\x12\x1e.secondread.v1.ListJobsRequest\x1a\x1f.secondread.v1.ListJobsResponse\x12`\n\x0fListCompletions\x12%.secondread.v1.ListCompletionsRequest\x1a&.secondread.v1.ListCompletionsResponse\x12@\n\x08WatchJob\x12\x1e.secondread.v1.WatchJobRequest\x1a\x12.secondread.v1.Job0\x01\x12@\n\tCancelJob\x12\x1f.secondread.v1.CancelJobRequest\x1a\x12.secondread.v1.Job\x12L\n\rFetchArtefact\x12#.secondread.v1.FetchArtefactRequest\x1a\x14.secondread.v1.Chunk0\x01\x12\x61\n\x13GetDiagnosticReport\x12).secondread.v1.GetDiagnosticReportRequest\x1a\x1f.secondread.v1.DiagnosticReport\x12Q\n\nDeleteCase\x12 .secondread.v1.DeleteCaseRequest\x1a!.secondread.v1.DeleteCaseResponse\x12\x63\n\x10ListAuditRecords\x12&.secondread.v1.ListAuditRecordsRequest\x1a\'.secondread.v1.ListAuditRecordsResponse\x12H\n\x0bImportModel\x12!.secondread.v1.ImportModelRequest\x1a\x14.secondread.v1.Model(\x01\x12H\n\x0b\x45xportModel\x12!.secondread.v1.ExportModelRequest\x1a\x14.secondread.v1.Chunk0\x01\x12@\n\x08GetModel\x12\x1e.secondread.v1.GetModelRequest\x1a\x14.secondread.v1.Model\x12Q\n\nListModels\x12 .secondread.v1.ListModelsRequest\x1a!.secondread.v1.ListModelsResponse\x12\x46\n\x0bRetireModel\x12!.secondread.v1.RetireModelRequest\x1a\x14.secondread.v1.Model\x12N\n\x0fSetDefaultModel\x12%.secondread.v1.SetDefaultModelRequest\x1a\x14.secondread.v1.Modelb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/gateway.proto\x12\rsecondread.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19secondread/v1/cases.proto\x1a\x18secondread/v1/jobs.proto\x1a\x1asecondread/v1/models.proto\"B\n\x06Upload\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x16\n\x0ereceived_bytes\x18\x02 \x01(\x04\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\"\"\n\x10GetUploadRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"V\n\x12UploadSlideRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x12\n\nfile_sizes\x18\x02 \x03(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"$\n\x14RegisterSlideRequest\x12\x0c\n\x04uris\x18\x01 \x03(\t\"L\n\x10SubmitJobRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12$\n\x04spec\x18\x02 \x01(\x0b\x32\x16.secondread.v1.JobSpec\"\x1b\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"K\n\x0fListJobsRequest\x12\x11\n\taccession\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"M\n\x10ListJobsResponse\x12 \n\x04jobs\x18\x01 \x03(\x0b\x32\x12.secondread.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\";\n\x16ListCompletionsRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\"K\n\x17ListCompletionsResponse\x12 \n\x04jobs\x18\x01 \x03(\x0b\x32\x12.secondread.v1.Job\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\"\x1d\n\x0fWatchJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"0\n\x14\x46\x65tchArtefactRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x15\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\";\n\x1aGetDiagnosticReportRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\taccession\x18\x02 \x01(\t\" \n\x10\x44iagnosticReport\x12\x0c\n\x04json\x18\x01 \x01(\t\">\n\x11\x44\x65leteCaseRequest\x12\x13\n\taccession\x18\x01 \x01(\tH\x00\x12\x0c\n\x02id\x18\x02 \x01(\tH\x00\x42\x06\n\x04\x63\x61se\"D\n\x12\x44\x65leteCaseResponse\x12\x0c\n\x04jobs\x18\x01 \x01(\r\x12\x0e\n\x06slides\x18\x02 \x01(\r\x12\x10\n\x08kept_for\x18\x03 \x03(\t\"S\n\x17ListAuditRecordsRequest\x12\x11\n\taccession\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"t\n\x0b\x41uditRecord\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06\x63\x61ller\x18\x02 \x01(\t\x12\x0e\n\x06method\x18\x03 \x01(\t\x12\x0b\n\x03ids\x18\x04 \x03(\t\x12\x0e\n\x06person\x18\x05 \x01(\t\"`\n\x18ListAuditRecordsResponse\x12+\n\x07records\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.AuditRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12ImportModelRequest\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"$\n\x12\x45xportModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"!\n\x0fGetModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"\x13\n\x11ListModelsRequest\":\n\x12ListModelsResponse\x12$\n\x06models\x18\x01 \x03(\x0b\x32\x14.secondread.v1.Model\"$\n\x12RetireModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t\"(\n\x16SetDefaultModelRequest\x12\x0e\n\x06sha256\x18\x01 \x01(\t2\xa0\x19\n\x0eGatewayService\x12\x43\n\tGetUpload\x12\x1f.secondread.v1.GetUploadRequest\x1a\x15.secondread.v1.Upload\x12I\n\x0bUploadSlide\x12!.secondread.v1.UploadSlideRequest\x1a\x15.secondread.v1.Upload(\x01\x12K\n\rRegisterSlide\x12#.secondread.v1.RegisterSlideRequest\x1a\x15.secondread.v1.Upload\x12@\n\tSubmitJob\x12\x1f.secondread.v1.SubmitJobRequest\x1a\x12.secondread.v1.Job\x12:\n\x06GetJob\x12\x1c.secondread.v1.GetJobRequest\x1a\x12.secondread.v1.Job\x12K\n\x08ListJobs\x12\x1e.secondread.v1.ListJobsRequest\x1a\x1f.secondread.v1.ListJobsResponse\x12`\n\x0fListCompletions\x12%.secondread.v1.ListCompletionsRequest\x1a&.secondread.v1.ListCompletionsResponse\x12@\n\x08WatchJob\x12\x1e.secondread.v1.WatchJobRequest\x1a\x12.secondread.v1.Job0\x01\x12@\n\tCancelJob\x12\x1f.secondread.v1.CancelJobRequest\x1a\x12.secondread.v1.Job\x12L\n\rFetchArtefact\x12#.secondread.v1.FetchArtefactRequest\x1a\x14.secondread.v1.Chunk0\x01\x12\x61\n\x13GetDiagnosticReport\x12).secondread.v1.GetDiagnosticReportRequest\x1a\x1f.secondread.v1.DiagnosticReport\x12H\n\x0b\x46\x65tchReport\x12!.secondread.v1.FetchReportRequest\x1a\x14.secondread.v1.Chunk0\x01\x12P\n\x0f\x46\x65tchReportFile\x12%.secondread.v1.FetchReportFileRequest\x1a\x14.secondread.v1.Chunk0\x01\x12?\n\x08OpenCase\x12\x1e.secondread.v1.OpenCaseRequest\x1a\x13.secondread.v1.Case\x12\x45\n\x0b\x43\x61ncelOrder\x12!.secondread.v1.CancelOrderRequest\x1a\x13.secondread.v1.Case\x12=\n\x07GetCase\x12\x1d.secondread.v1.GetCaseRequest\x1a\x13.secondread.v1.Case\x12N\n\tListCases\x12\x1f.secondread.v1.ListCasesRequest\x1a .secondread.v1.ListCasesResponse\x12`\n\x0fListCaseResults\x12%.secondread.v1.ListCaseResultsRequest\x1a&.secondread.v1.ListCaseResultsResponse\x12\x45\n\x0bSignOutCase\x12!.secondread.v1.SignOutCaseRequest\x1a\x13.secondread.v1.Case\x12\x43\n\nReviewCase\x12 .secondread.v1.ReviewCaseRequest\x1a\x13.secondread.v1.Case\x12\x66\n\x11GetCaseStatistics\x12\'.secondread.v1.GetCaseStatisticsRequest\x1a(.secondread.v1.GetCaseStatisticsResponse\x12W\n\x0c\x45xportCohort\x12\".secondread.v1.ExportCohortRequest\x1a#.secondread.v1.ExportCohortResponse\x12U\n\x0fGetCaseSettings\x12%.secondread.v1.GetCaseSettingsRequest\x1a\x1b.secondread.v1.CaseSettings\x12[\n\x12UpdateCaseSettings\x12(.secondread.v1.UpdateCaseSettingsRequest\x1a\x1b.secondread.v1.CaseSettings\x12Q\n\x11PutUnmatchedSlide\x12\x1d.secondread.v1.UnmatchedSlide\x1a\x1d.secondread.v1.UnmatchedSlide\x12l\n\x13ListUnmatchedSlides\x12).secondread.v1.ListUnmatchedSlidesRequest\x1a*.secondread.v1.ListUnmatchedSlidesResponse\x12\x61\n\x14\x41ssignUnmatchedSlide\x12*.secondread.v1.AssignUnmatchedSlideRequest\x1a\x1d.secondread.v1.UnmatchedSlide\x12o\n\x14\x44\x65leteUnmatchedSlide\x12*.secondread.v1.DeleteUnmatchedSlideRequest\x1a+.secondread.v1.DeleteUnmatchedSlideResponse\x12@\n\x08GetState\x12\x1e.secondread.v1.GetStateRequest\x1a\x14.secondread.v1.State\x12@\n\x08PutState\x12\x1e.secondread.v1.PutStateRequest\x1a\x14.secondread.v1.State\x12Q\n\nListStates\x12 .secondread.v1.ListStatesRequest\x1a!.secondread.v1.ListStatesResponse\x12T\n\x0b\x44\x65leteState\x12!.secondread.v1.DeleteStateRequest\x1a\".secondread.v1.DeleteStateResponse\x12Q\n\nDeleteCase\x12 .secondread.v1.DeleteCaseRequest\x1a!.secondread.v1.DeleteCaseResponse\x12\x63\n\x10ListAuditRecords\x12&.secondread.v1.ListAuditRecordsRequest\x1a\'.secondread.v1.ListAuditRecordsResponse\x12H\n\x0bImportModel\x12!.secondread.v1.ImportModelRequest\x1a\x14.secondread.v1.Model(\x01\x12H\n\x0b\x45xportModel\x12!.secondread.v1.ExportModelRequest\x1a\x14.secondread.v1.Chunk0\x01\x12@\n\x08GetModel\x12\x1e.secondread.v1.GetModelRequest\x1a\x14.secondread.v1.Model\x12Q\n\nListModels\x12 .secondread.v1.ListModelsRequest\x1a!.secondread.v1.ListModelsResponse\x12\x46\n\x0bRetireModel\x12!.secondread.v1.RetireModelRequest\x1a\x14.secondread.v1.Model\x12N\n\x0fSetDefaultModel\x12%.secondread.v1.SetDefaultModelRequest\x1a\x14.secondread.v1.Modelb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'secondread.v1.gateway_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_UPLOAD']._serialized_start=133
-  _globals['_UPLOAD']._serialized_end=199
-  _globals['_GETUPLOADREQUEST']._serialized_start=201
-  _globals['_GETUPLOADREQUEST']._serialized_end=235
-  _globals['_UPLOADSLIDEREQUEST']._serialized_start=237
-  _globals['_UPLOADSLIDEREQUEST']._serialized_end=323
-  _globals['_REGISTERSLIDEREQUEST']._serialized_start=325
-  _globals['_REGISTERSLIDEREQUEST']._serialized_end=361
-  _globals['_SUBMITJOBREQUEST']._serialized_start=363
-  _globals['_SUBMITJOBREQUEST']._serialized_end=439
-  _globals['_GETJOBREQUEST']._serialized_start=441
-  _globals['_GETJOBREQUEST']._serialized_end=468
-  _globals['_LISTJOBSREQUEST']._serialized_start=470
-  _globals['_LISTJOBSREQUEST']._serialized_end=545
-  _globals['_LISTJOBSRESPONSE']._serialized_start=547
-  _globals['_LISTJOBSRESPONSE']._serialized_end=624
-  _globals['_LISTCOMPLETIONSREQUEST']._serialized_start=626
-  _globals['_LISTCOMPLETIONSREQUEST']._serialized_end=685
-  _globals['_LISTCOMPLETIONSRESPONSE']._serialized_start=687
-  _globals['_LISTCOMPLETIONSRESPONSE']._serialized_end=762
-  _globals['_WATCHJOBREQUEST']._serialized_start=764
-  _globals['_WATCHJOBREQUEST']._serialized_end=793
-  _globals['_CANCELJOBREQUEST']._serialized_start=795
-  _globals['_CANCELJOBREQUEST']._serialized_end=825
-  _globals['_FETCHARTEFACTREQUEST']._serialized_start=827
-  _globals['_FETCHARTEFACTREQUEST']._serialized_end=875
-  _globals['_CHUNK']._serialized_start=877
-  _globals['_CHUNK']._serialized_end=898
-  _globals['_GETDIAGNOSTICREPORTREQUEST']._serialized_start=900
-  _globals['_GETDIAGNOSTICREPORTREQUEST']._serialized_end=940
-  _globals['_DIAGNOSTICREPORT']._serialized_start=942
-  _globals['_DIAGNOSTICREPORT']._serialized_end=974
-  _globals['_DELETECASEREQUEST']._serialized_start=976
-  _globals['_DELETECASEREQUEST']._serialized_end=1038
-  _globals['_DELETECASERESPONSE']._serialized_start=1040
-  _globals['_DELETECASERESPONSE']._serialized_end=1108
-  _globals['_LISTAUDITRECORDSREQUEST']._serialized_start=1110
-  _globals['_LISTAUDITRECORDSREQUEST']._serialized_end=1193
-  _globals['_AUDITRECORD']._serialized_start=1195
-  _globals['_AUDITRECORD']._serialized_end=1295
-  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_start=1297
-  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_end=1393
-  _globals['_IMPORTMODELREQUEST']._serialized_start=1395
-  _globals['_IMPORTMODELREQUEST']._serialized_end=1429
-  _globals['_EXPORTMODELREQUEST']._serialized_start=1431
-  _globals['_EXPORTMODELREQUEST']._serialized_end=1467
-  _globals['_GETMODELREQUEST']._serialized_start=1469
-  _globals['_GETMODELREQUEST']._serialized_end=1502
-  _globals['_LISTMODELSREQUEST']._serialized_start=1504
-  _globals['_LISTMODELSREQUEST']._serialized_end=1523
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1525
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1583
-  _globals['_RETIREMODELREQUEST']._serialized_start=1585
-  _globals['_RETIREMODELREQUEST']._serialized_end=1621
-  _globals['_SETDEFAULTMODELREQUEST']._serialized_start=1623
-  _globals['_SETDEFAULTMODELREQUEST']._serialized_end=1663
-  _globals['_GATEWAYSERVICE']._serialized_start=1666
-  _globals['_GATEWAYSERVICE']._serialized_end=3146
+  _globals['_UPLOAD']._serialized_start=160
+  _globals['_UPLOAD']._serialized_end=226
+  _globals['_GETUPLOADREQUEST']._serialized_start=228
+  _globals['_GETUPLOADREQUEST']._serialized_end=262
+  _globals['_UPLOADSLIDEREQUEST']._serialized_start=264
+  _globals['_UPLOADSLIDEREQUEST']._serialized_end=350
+  _globals['_REGISTERSLIDEREQUEST']._serialized_start=352
+  _globals['_REGISTERSLIDEREQUEST']._serialized_end=388
+  _globals['_SUBMITJOBREQUEST']._serialized_start=390
+  _globals['_SUBMITJOBREQUEST']._serialized_end=466
+  _globals['_GETJOBREQUEST']._serialized_start=468
+  _globals['_GETJOBREQUEST']._serialized_end=495
+  _globals['_LISTJOBSREQUEST']._serialized_start=497
+  _globals['_LISTJOBSREQUEST']._serialized_end=572
+  _globals['_LISTJOBSRESPONSE']._serialized_start=574
+  _globals['_LISTJOBSRESPONSE']._serialized_end=651
+  _globals['_LISTCOMPLETIONSREQUEST']._serialized_start=653
+  _globals['_LISTCOMPLETIONSREQUEST']._serialized_end=712
+  _globals['_LISTCOMPLETIONSRESPONSE']._serialized_start=714
+  _globals['_LISTCOMPLETIONSRESPONSE']._serialized_end=789
+  _globals['_WATCHJOBREQUEST']._serialized_start=791
+  _globals['_WATCHJOBREQUEST']._serialized_end=820
+  _globals['_CANCELJOBREQUEST']._serialized_start=822
+  _globals['_CANCELJOBREQUEST']._serialized_end=852
+  _globals['_FETCHARTEFACTREQUEST']._serialized_start=854
+  _globals['_FETCHARTEFACTREQUEST']._serialized_end=902
+  _globals['_CHUNK']._serialized_start=904
+  _globals['_CHUNK']._serialized_end=925
+  _globals['_GETDIAGNOSTICREPORTREQUEST']._serialized_start=927
+  _globals['_GETDIAGNOSTICREPORTREQUEST']._serialized_end=986
+  _globals['_DIAGNOSTICREPORT']._serialized_start=988
+  _globals['_DIAGNOSTICREPORT']._serialized_end=1020
+  _globals['_DELETECASEREQUEST']._serialized_start=1022
+  _globals['_DELETECASEREQUEST']._serialized_end=1084
+  _globals['_DELETECASERESPONSE']._serialized_start=1086
+  _globals['_DELETECASERESPONSE']._serialized_end=1154
+  _globals['_LISTAUDITRECORDSREQUEST']._serialized_start=1156
+  _globals['_LISTAUDITRECORDSREQUEST']._serialized_end=1239
+  _globals['_AUDITRECORD']._serialized_start=1241
+  _globals['_AUDITRECORD']._serialized_end=1357
+  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_start=1359
+  _globals['_LISTAUDITRECORDSRESPONSE']._serialized_end=1455
+  _globals['_IMPORTMODELREQUEST']._serialized_start=1457
+  _globals['_IMPORTMODELREQUEST']._serialized_end=1491
+  _globals['_EXPORTMODELREQUEST']._serialized_start=1493
+  _globals['_EXPORTMODELREQUEST']._serialized_end=1529
+  _globals['_GETMODELREQUEST']._serialized_start=1531
+  _globals['_GETMODELREQUEST']._serialized_end=1564
+  _globals['_LISTMODELSREQUEST']._serialized_start=1566
+  _globals['_LISTMODELSREQUEST']._serialized_end=1585
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1587
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1645
+  _globals['_RETIREMODELREQUEST']._serialized_start=1647
+  _globals['_RETIREMODELREQUEST']._serialized_end=1683
+  _globals['_SETDEFAULTMODELREQUEST']._serialized_start=1685
+  _globals['_SETDEFAULTMODELREQUEST']._serialized_end=1725
+  _globals['_GATEWAYSERVICE']._serialized_start=1728
+  _globals['_GATEWAYSERVICE']._serialized_end=4960
 # @@protoc_insertion_point(module_scope)

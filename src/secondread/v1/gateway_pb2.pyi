@@ -370,16 +370,20 @@ class GetDiagnosticReportRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ID_FIELD_NUMBER: _builtins.int
+    ACCESSION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """A finished analysis."""
+    """A finished analysis. If it has a case, the report is of that case as it stands."""
+    accession: _builtins.str
+    """A case, in place of `id`."""
     def __init__(
         self,
         *,
         id: _builtins.str = ...,
+        accession: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "id", b"id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -414,7 +418,7 @@ class DeleteCaseRequest(_message.Message):
     ACCESSION_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     accession: _builtins.str
-    """Every job with this accession."""
+    """The case, and every job with this accession."""
     id: _builtins.str
     """One job, such as a training run."""
     def __init__(
@@ -501,10 +505,13 @@ class AuditRecord(_message.Message):
     CALLER_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
     caller: _builtins.str
     """The name of the token used."""
     method: _builtins.str
     """Such as "GetJob"."""
+    person: _builtins.str
+    """Whom the caller acted for, if it said."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When."""
@@ -520,10 +527,11 @@ class AuditRecord(_message.Message):
         caller: _builtins.str = ...,
         method: _builtins.str = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
+        person: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "ids", b"ids", "method", b"method", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "ids", b"ids", "method", b"method", "person", b"person", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

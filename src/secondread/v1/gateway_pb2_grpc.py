@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from secondread.v1 import cases_pb2 as secondread_dot_v1_dot_cases__pb2
 from secondread.v1 import gateway_pb2 as secondread_dot_v1_dot_gateway__pb2
 from secondread.v1 import jobs_pb2 as secondread_dot_v1_dot_jobs__pb2
 from secondread.v1 import models_pb2 as secondread_dot_v1_dot_models__pb2
@@ -29,7 +30,8 @@ if _version_not_supported:
 
 class GatewayServiceStub:
     """The public API. Send "authorization: Bearer TOKEN". Each method names the role that it needs;
-    submit includes read, and admin includes both.
+    submit includes read, and admin includes both. A service that acts for a person adds
+    "secondread-person: NAME", percent-encoded, with a token that may submit.
     """
 
     def __init__(self, channel):
@@ -93,6 +95,111 @@ class GatewayServiceStub:
                 request_serializer=secondread_dot_v1_dot_gateway__pb2.GetDiagnosticReportRequest.SerializeToString,
                 response_deserializer=secondread_dot_v1_dot_gateway__pb2.DiagnosticReport.FromString,
                 _registered_method=True)
+        self.FetchReport = channel.unary_stream(
+                '/secondread.v1.GatewayService/FetchReport',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.FetchReportRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_gateway__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.FetchReportFile = channel.unary_stream(
+                '/secondread.v1.GatewayService/FetchReportFile',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.FetchReportFileRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_gateway__pb2.Chunk.FromString,
+                _registered_method=True)
+        self.OpenCase = channel.unary_unary(
+                '/secondread.v1.GatewayService/OpenCase',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.OpenCaseRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.Case.FromString,
+                _registered_method=True)
+        self.CancelOrder = channel.unary_unary(
+                '/secondread.v1.GatewayService/CancelOrder',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.CancelOrderRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.Case.FromString,
+                _registered_method=True)
+        self.GetCase = channel.unary_unary(
+                '/secondread.v1.GatewayService/GetCase',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.GetCaseRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.Case.FromString,
+                _registered_method=True)
+        self.ListCases = channel.unary_unary(
+                '/secondread.v1.GatewayService/ListCases',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.ListCasesRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.ListCasesResponse.FromString,
+                _registered_method=True)
+        self.ListCaseResults = channel.unary_unary(
+                '/secondread.v1.GatewayService/ListCaseResults',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.ListCaseResultsRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.ListCaseResultsResponse.FromString,
+                _registered_method=True)
+        self.SignOutCase = channel.unary_unary(
+                '/secondread.v1.GatewayService/SignOutCase',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.SignOutCaseRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.Case.FromString,
+                _registered_method=True)
+        self.ReviewCase = channel.unary_unary(
+                '/secondread.v1.GatewayService/ReviewCase',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.ReviewCaseRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.Case.FromString,
+                _registered_method=True)
+        self.GetCaseStatistics = channel.unary_unary(
+                '/secondread.v1.GatewayService/GetCaseStatistics',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.GetCaseStatisticsRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.GetCaseStatisticsResponse.FromString,
+                _registered_method=True)
+        self.ExportCohort = channel.unary_unary(
+                '/secondread.v1.GatewayService/ExportCohort',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.ExportCohortRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.ExportCohortResponse.FromString,
+                _registered_method=True)
+        self.GetCaseSettings = channel.unary_unary(
+                '/secondread.v1.GatewayService/GetCaseSettings',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.GetCaseSettingsRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.CaseSettings.FromString,
+                _registered_method=True)
+        self.UpdateCaseSettings = channel.unary_unary(
+                '/secondread.v1.GatewayService/UpdateCaseSettings',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.UpdateCaseSettingsRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.CaseSettings.FromString,
+                _registered_method=True)
+        self.PutUnmatchedSlide = channel.unary_unary(
+                '/secondread.v1.GatewayService/PutUnmatchedSlide',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
+                _registered_method=True)
+        self.ListUnmatchedSlides = channel.unary_unary(
+                '/secondread.v1.GatewayService/ListUnmatchedSlides',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.ListUnmatchedSlidesRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.ListUnmatchedSlidesResponse.FromString,
+                _registered_method=True)
+        self.AssignUnmatchedSlide = channel.unary_unary(
+                '/secondread.v1.GatewayService/AssignUnmatchedSlide',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.AssignUnmatchedSlideRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
+                _registered_method=True)
+        self.DeleteUnmatchedSlide = channel.unary_unary(
+                '/secondread.v1.GatewayService/DeleteUnmatchedSlide',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.DeleteUnmatchedSlideRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.DeleteUnmatchedSlideResponse.FromString,
+                _registered_method=True)
+        self.GetState = channel.unary_unary(
+                '/secondread.v1.GatewayService/GetState',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.GetStateRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.State.FromString,
+                _registered_method=True)
+        self.PutState = channel.unary_unary(
+                '/secondread.v1.GatewayService/PutState',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.PutStateRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.State.FromString,
+                _registered_method=True)
+        self.ListStates = channel.unary_unary(
+                '/secondread.v1.GatewayService/ListStates',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.ListStatesRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.ListStatesResponse.FromString,
+                _registered_method=True)
+        self.DeleteState = channel.unary_unary(
+                '/secondread.v1.GatewayService/DeleteState',
+                request_serializer=secondread_dot_v1_dot_cases__pb2.DeleteStateRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_cases__pb2.DeleteStateResponse.FromString,
+                _registered_method=True)
         self.DeleteCase = channel.unary_unary(
                 '/secondread.v1.GatewayService/DeleteCase',
                 request_serializer=secondread_dot_v1_dot_gateway__pb2.DeleteCaseRequest.SerializeToString,
@@ -137,7 +244,8 @@ class GatewayServiceStub:
 
 class GatewayServiceServicer:
     """The public API. Send "authorization: Bearer TOKEN". Each method names the role that it needs;
-    submit includes read, and admin includes both.
+    submit includes read, and admin includes both. A service that acts for a person adds
+    "secondread-person: NAME", percent-encoded, with a token that may submit.
     """
 
     def GetUpload(self, request, context):
@@ -211,7 +319,154 @@ class GatewayServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetDiagnosticReport(self, request, context):
-        """read: An analysis as a FHIR R4 DiagnosticReport.
+        """read: A case as a FHIR R4 DiagnosticReport.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FetchReport(self, request, context):
+        """read: The reports of a case or an analysis, as a zip that works once it is unpacked.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FetchReportFile(self, request, context):
+        """read: One file of a slide's report, by the path that its page uses.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenCase(self, request, context):
+        """submit: Store an order, which says what slides a case waits for. It can be sent again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelOrder(self, request, context):
+        """submit: Stop waiting for an order's slides.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCase(self, request, context):
+        """read: A case, with its slides and its history.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCases(self, request, context):
+        """read: The worklist, most urgent first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCaseResults(self, request, context):
+        """read: Results and corrections issued since a cursor, each once, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SignOutCase(self, request, context):
+        """submit: Store a signed-out diagnosis, or an amendment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReviewCase(self, request, context):
+        """submit: Store a pathologist's opinion or marked regions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCaseStatistics(self, request, context):
+        """read: Agreement, the share decided, turnaround and drift, by model, scanner and month.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportCohort(self, request, context):
+        """submit: Signed-out cases and marked regions, as a cohort for training or calibration.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCaseSettings(self, request, context):
+        """read: The wait, the codes, blind mode and the shadow model.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateCaseSettings(self, request, context):
+        """admin: Change some of them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PutUnmatchedSlide(self, request, context):
+        """submit: List a slide that has no certain case. Its time and assignment are kept if it is listed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListUnmatchedSlides(self, request, context):
+        """read: Slides that have no certain case.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AssignUnmatchedSlide(self, request, context):
+        """submit: Say which case one belongs to, or dismiss it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteUnmatchedSlide(self, request, context):
+        """submit: Take one off the list.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetState(self, request, context):
+        """submit: An integration's own value. One that is not there has no version, and is no error.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PutState(self, request, context):
+        """submit: Store one, if need be by compare-and-swap.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStates(self, request, context):
+        """submit: The values in one space.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteState(self, request, context):
+        """submit: Remove one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -331,6 +586,111 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     request_deserializer=secondread_dot_v1_dot_gateway__pb2.GetDiagnosticReportRequest.FromString,
                     response_serializer=secondread_dot_v1_dot_gateway__pb2.DiagnosticReport.SerializeToString,
             ),
+            'FetchReport': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchReport,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.FetchReportRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_gateway__pb2.Chunk.SerializeToString,
+            ),
+            'FetchReportFile': grpc.unary_stream_rpc_method_handler(
+                    servicer.FetchReportFile,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.FetchReportFileRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_gateway__pb2.Chunk.SerializeToString,
+            ),
+            'OpenCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenCase,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.OpenCaseRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.Case.SerializeToString,
+            ),
+            'CancelOrder': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelOrder,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.CancelOrderRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.Case.SerializeToString,
+            ),
+            'GetCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCase,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.GetCaseRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.Case.SerializeToString,
+            ),
+            'ListCases': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCases,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.ListCasesRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.ListCasesResponse.SerializeToString,
+            ),
+            'ListCaseResults': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCaseResults,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.ListCaseResultsRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.ListCaseResultsResponse.SerializeToString,
+            ),
+            'SignOutCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.SignOutCase,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.SignOutCaseRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.Case.SerializeToString,
+            ),
+            'ReviewCase': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReviewCase,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.ReviewCaseRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.Case.SerializeToString,
+            ),
+            'GetCaseStatistics': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaseStatistics,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.GetCaseStatisticsRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.GetCaseStatisticsResponse.SerializeToString,
+            ),
+            'ExportCohort': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportCohort,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.ExportCohortRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.ExportCohortResponse.SerializeToString,
+            ),
+            'GetCaseSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaseSettings,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.GetCaseSettingsRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.CaseSettings.SerializeToString,
+            ),
+            'UpdateCaseSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateCaseSettings,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.UpdateCaseSettingsRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.CaseSettings.SerializeToString,
+            ),
+            'PutUnmatchedSlide': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutUnmatchedSlide,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.SerializeToString,
+            ),
+            'ListUnmatchedSlides': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUnmatchedSlides,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.ListUnmatchedSlidesRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.ListUnmatchedSlidesResponse.SerializeToString,
+            ),
+            'AssignUnmatchedSlide': grpc.unary_unary_rpc_method_handler(
+                    servicer.AssignUnmatchedSlide,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.AssignUnmatchedSlideRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.SerializeToString,
+            ),
+            'DeleteUnmatchedSlide': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteUnmatchedSlide,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.DeleteUnmatchedSlideRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.DeleteUnmatchedSlideResponse.SerializeToString,
+            ),
+            'GetState': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetState,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.GetStateRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.State.SerializeToString,
+            ),
+            'PutState': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutState,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.PutStateRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.State.SerializeToString,
+            ),
+            'ListStates': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStates,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.ListStatesRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.ListStatesResponse.SerializeToString,
+            ),
+            'DeleteState': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteState,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.DeleteStateRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_cases__pb2.DeleteStateResponse.SerializeToString,
+            ),
             'DeleteCase': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteCase,
                     request_deserializer=secondread_dot_v1_dot_gateway__pb2.DeleteCaseRequest.FromString,
@@ -381,7 +741,8 @@ def add_GatewayServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class GatewayService:
     """The public API. Send "authorization: Bearer TOKEN". Each method names the role that it needs;
-    submit includes read, and admin includes both.
+    submit includes read, and admin includes both. A service that acts for a person adds
+    "secondread-person: NAME", percent-encoded, with a token that may submit.
     """
 
     @staticmethod
@@ -671,6 +1032,573 @@ class GatewayService:
             '/secondread.v1.GatewayService/GetDiagnosticReport',
             secondread_dot_v1_dot_gateway__pb2.GetDiagnosticReportRequest.SerializeToString,
             secondread_dot_v1_dot_gateway__pb2.DiagnosticReport.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/secondread.v1.GatewayService/FetchReport',
+            secondread_dot_v1_dot_cases__pb2.FetchReportRequest.SerializeToString,
+            secondread_dot_v1_dot_gateway__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FetchReportFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/secondread.v1.GatewayService/FetchReportFile',
+            secondread_dot_v1_dot_cases__pb2.FetchReportFileRequest.SerializeToString,
+            secondread_dot_v1_dot_gateway__pb2.Chunk.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/OpenCase',
+            secondread_dot_v1_dot_cases__pb2.OpenCaseRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.Case.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelOrder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/CancelOrder',
+            secondread_dot_v1_dot_cases__pb2.CancelOrderRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.Case.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/GetCase',
+            secondread_dot_v1_dot_cases__pb2.GetCaseRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.Case.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCases(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/ListCases',
+            secondread_dot_v1_dot_cases__pb2.ListCasesRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.ListCasesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCaseResults(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/ListCaseResults',
+            secondread_dot_v1_dot_cases__pb2.ListCaseResultsRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.ListCaseResultsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SignOutCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/SignOutCase',
+            secondread_dot_v1_dot_cases__pb2.SignOutCaseRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.Case.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReviewCase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/ReviewCase',
+            secondread_dot_v1_dot_cases__pb2.ReviewCaseRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.Case.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaseStatistics(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/GetCaseStatistics',
+            secondread_dot_v1_dot_cases__pb2.GetCaseStatisticsRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.GetCaseStatisticsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportCohort(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/ExportCohort',
+            secondread_dot_v1_dot_cases__pb2.ExportCohortRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.ExportCohortResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaseSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/GetCaseSettings',
+            secondread_dot_v1_dot_cases__pb2.GetCaseSettingsRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.CaseSettings.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateCaseSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/UpdateCaseSettings',
+            secondread_dot_v1_dot_cases__pb2.UpdateCaseSettingsRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.CaseSettings.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutUnmatchedSlide(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/PutUnmatchedSlide',
+            secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUnmatchedSlides(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/ListUnmatchedSlides',
+            secondread_dot_v1_dot_cases__pb2.ListUnmatchedSlidesRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.ListUnmatchedSlidesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AssignUnmatchedSlide(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/AssignUnmatchedSlide',
+            secondread_dot_v1_dot_cases__pb2.AssignUnmatchedSlideRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteUnmatchedSlide(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/DeleteUnmatchedSlide',
+            secondread_dot_v1_dot_cases__pb2.DeleteUnmatchedSlideRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.DeleteUnmatchedSlideResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/GetState',
+            secondread_dot_v1_dot_cases__pb2.GetStateRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.State.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/PutState',
+            secondread_dot_v1_dot_cases__pb2.PutStateRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.State.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStates(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/ListStates',
+            secondread_dot_v1_dot_cases__pb2.ListStatesRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.ListStatesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/DeleteState',
+            secondread_dot_v1_dot_cases__pb2.DeleteStateRequest.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.DeleteStateResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from secondread.v1 import cases_pb2 as _cases_pb2
 from secondread.v1 import gateway_pb2 as _gateway_pb2
 from secondread.v1 import jobs_pb2 as _jobs_pb2
 from secondread.v1 import models_pb2 as _models_pb2
@@ -16,7 +17,8 @@ GRPC_VERSION: str
 
 class GatewayServiceStub:
     """The public API. Send "authorization: Bearer TOKEN". Each method names the role that it needs;
-    submit includes read, and admin includes both.
+    submit includes read, and admin includes both. A service that acts for a person adds
+    "secondread-person: NAME", percent-encoded, with a token that may submit.
     """
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
@@ -41,7 +43,49 @@ class GatewayServiceStub:
     FetchArtefact: _grpc.UnaryStreamMultiCallable[_gateway_pb2.FetchArtefactRequest, _gateway_pb2.Chunk]
     """read: A file that a job made."""
     GetDiagnosticReport: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.GetDiagnosticReportRequest, _gateway_pb2.DiagnosticReport]
-    """read: An analysis as a FHIR R4 DiagnosticReport."""
+    """read: A case as a FHIR R4 DiagnosticReport."""
+    FetchReport: _grpc.UnaryStreamMultiCallable[_cases_pb2.FetchReportRequest, _gateway_pb2.Chunk]
+    """read: The reports of a case or an analysis, as a zip that works once it is unpacked."""
+    FetchReportFile: _grpc.UnaryStreamMultiCallable[_cases_pb2.FetchReportFileRequest, _gateway_pb2.Chunk]
+    """read: One file of a slide's report, by the path that its page uses."""
+    OpenCase: _grpc.UnaryUnaryMultiCallable[_cases_pb2.OpenCaseRequest, _cases_pb2.Case]
+    """submit: Store an order, which says what slides a case waits for. It can be sent again."""
+    CancelOrder: _grpc.UnaryUnaryMultiCallable[_cases_pb2.CancelOrderRequest, _cases_pb2.Case]
+    """submit: Stop waiting for an order's slides."""
+    GetCase: _grpc.UnaryUnaryMultiCallable[_cases_pb2.GetCaseRequest, _cases_pb2.Case]
+    """read: A case, with its slides and its history."""
+    ListCases: _grpc.UnaryUnaryMultiCallable[_cases_pb2.ListCasesRequest, _cases_pb2.ListCasesResponse]
+    """read: The worklist, most urgent first."""
+    ListCaseResults: _grpc.UnaryUnaryMultiCallable[_cases_pb2.ListCaseResultsRequest, _cases_pb2.ListCaseResultsResponse]
+    """read: Results and corrections issued since a cursor, each once, oldest first."""
+    SignOutCase: _grpc.UnaryUnaryMultiCallable[_cases_pb2.SignOutCaseRequest, _cases_pb2.Case]
+    """submit: Store a signed-out diagnosis, or an amendment."""
+    ReviewCase: _grpc.UnaryUnaryMultiCallable[_cases_pb2.ReviewCaseRequest, _cases_pb2.Case]
+    """submit: Store a pathologist's opinion or marked regions."""
+    GetCaseStatistics: _grpc.UnaryUnaryMultiCallable[_cases_pb2.GetCaseStatisticsRequest, _cases_pb2.GetCaseStatisticsResponse]
+    """read: Agreement, the share decided, turnaround and drift, by model, scanner and month."""
+    ExportCohort: _grpc.UnaryUnaryMultiCallable[_cases_pb2.ExportCohortRequest, _cases_pb2.ExportCohortResponse]
+    """submit: Signed-out cases and marked regions, as a cohort for training or calibration."""
+    GetCaseSettings: _grpc.UnaryUnaryMultiCallable[_cases_pb2.GetCaseSettingsRequest, _cases_pb2.CaseSettings]
+    """read: The wait, the codes, blind mode and the shadow model."""
+    UpdateCaseSettings: _grpc.UnaryUnaryMultiCallable[_cases_pb2.UpdateCaseSettingsRequest, _cases_pb2.CaseSettings]
+    """admin: Change some of them."""
+    PutUnmatchedSlide: _grpc.UnaryUnaryMultiCallable[_cases_pb2.UnmatchedSlide, _cases_pb2.UnmatchedSlide]
+    """submit: List a slide that has no certain case. Its time and assignment are kept if it is listed."""
+    ListUnmatchedSlides: _grpc.UnaryUnaryMultiCallable[_cases_pb2.ListUnmatchedSlidesRequest, _cases_pb2.ListUnmatchedSlidesResponse]
+    """read: Slides that have no certain case."""
+    AssignUnmatchedSlide: _grpc.UnaryUnaryMultiCallable[_cases_pb2.AssignUnmatchedSlideRequest, _cases_pb2.UnmatchedSlide]
+    """submit: Say which case one belongs to, or dismiss it."""
+    DeleteUnmatchedSlide: _grpc.UnaryUnaryMultiCallable[_cases_pb2.DeleteUnmatchedSlideRequest, _cases_pb2.DeleteUnmatchedSlideResponse]
+    """submit: Take one off the list."""
+    GetState: _grpc.UnaryUnaryMultiCallable[_cases_pb2.GetStateRequest, _cases_pb2.State]
+    """submit: An integration's own value. One that is not there has no version, and is no error."""
+    PutState: _grpc.UnaryUnaryMultiCallable[_cases_pb2.PutStateRequest, _cases_pb2.State]
+    """submit: Store one, if need be by compare-and-swap."""
+    ListStates: _grpc.UnaryUnaryMultiCallable[_cases_pb2.ListStatesRequest, _cases_pb2.ListStatesResponse]
+    """submit: The values in one space."""
+    DeleteState: _grpc.UnaryUnaryMultiCallable[_cases_pb2.DeleteStateRequest, _cases_pb2.DeleteStateResponse]
+    """submit: Remove one."""
     DeleteCase: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.DeleteCaseRequest, _gateway_pb2.DeleteCaseResponse]
     """admin: Cancel a case's jobs, and remove its slides and all that came from them."""
     ListAuditRecords: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ListAuditRecordsRequest, _gateway_pb2.ListAuditRecordsResponse]
@@ -61,7 +105,8 @@ class GatewayServiceStub:
 
 class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
     """The public API. Send "authorization: Bearer TOKEN". Each method names the role that it needs;
-    submit includes read, and admin includes both.
+    submit includes read, and admin includes both. A service that acts for a person adds
+    "secondread-person: NAME", percent-encoded, with a token that may submit.
     """
 
     @_abc_1.abstractmethod
@@ -150,7 +195,175 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.GetDiagnosticReportRequest,
         context: _grpc.ServicerContext,
     ) -> _gateway_pb2.DiagnosticReport:
-        """read: An analysis as a FHIR R4 DiagnosticReport."""
+        """read: A case as a FHIR R4 DiagnosticReport."""
+
+    @_abc_1.abstractmethod
+    def FetchReport(
+        self,
+        request: _cases_pb2.FetchReportRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_gateway_pb2.Chunk]:
+        """read: The reports of a case or an analysis, as a zip that works once it is unpacked."""
+
+    @_abc_1.abstractmethod
+    def FetchReportFile(
+        self,
+        request: _cases_pb2.FetchReportFileRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_gateway_pb2.Chunk]:
+        """read: One file of a slide's report, by the path that its page uses."""
+
+    @_abc_1.abstractmethod
+    def OpenCase(
+        self,
+        request: _cases_pb2.OpenCaseRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.Case:
+        """submit: Store an order, which says what slides a case waits for. It can be sent again."""
+
+    @_abc_1.abstractmethod
+    def CancelOrder(
+        self,
+        request: _cases_pb2.CancelOrderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.Case:
+        """submit: Stop waiting for an order's slides."""
+
+    @_abc_1.abstractmethod
+    def GetCase(
+        self,
+        request: _cases_pb2.GetCaseRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.Case:
+        """read: A case, with its slides and its history."""
+
+    @_abc_1.abstractmethod
+    def ListCases(
+        self,
+        request: _cases_pb2.ListCasesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.ListCasesResponse:
+        """read: The worklist, most urgent first."""
+
+    @_abc_1.abstractmethod
+    def ListCaseResults(
+        self,
+        request: _cases_pb2.ListCaseResultsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.ListCaseResultsResponse:
+        """read: Results and corrections issued since a cursor, each once, oldest first."""
+
+    @_abc_1.abstractmethod
+    def SignOutCase(
+        self,
+        request: _cases_pb2.SignOutCaseRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.Case:
+        """submit: Store a signed-out diagnosis, or an amendment."""
+
+    @_abc_1.abstractmethod
+    def ReviewCase(
+        self,
+        request: _cases_pb2.ReviewCaseRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.Case:
+        """submit: Store a pathologist's opinion or marked regions."""
+
+    @_abc_1.abstractmethod
+    def GetCaseStatistics(
+        self,
+        request: _cases_pb2.GetCaseStatisticsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.GetCaseStatisticsResponse:
+        """read: Agreement, the share decided, turnaround and drift, by model, scanner and month."""
+
+    @_abc_1.abstractmethod
+    def ExportCohort(
+        self,
+        request: _cases_pb2.ExportCohortRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.ExportCohortResponse:
+        """submit: Signed-out cases and marked regions, as a cohort for training or calibration."""
+
+    @_abc_1.abstractmethod
+    def GetCaseSettings(
+        self,
+        request: _cases_pb2.GetCaseSettingsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.CaseSettings:
+        """read: The wait, the codes, blind mode and the shadow model."""
+
+    @_abc_1.abstractmethod
+    def UpdateCaseSettings(
+        self,
+        request: _cases_pb2.UpdateCaseSettingsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.CaseSettings:
+        """admin: Change some of them."""
+
+    @_abc_1.abstractmethod
+    def PutUnmatchedSlide(
+        self,
+        request: _cases_pb2.UnmatchedSlide,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.UnmatchedSlide:
+        """submit: List a slide that has no certain case. Its time and assignment are kept if it is listed."""
+
+    @_abc_1.abstractmethod
+    def ListUnmatchedSlides(
+        self,
+        request: _cases_pb2.ListUnmatchedSlidesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.ListUnmatchedSlidesResponse:
+        """read: Slides that have no certain case."""
+
+    @_abc_1.abstractmethod
+    def AssignUnmatchedSlide(
+        self,
+        request: _cases_pb2.AssignUnmatchedSlideRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.UnmatchedSlide:
+        """submit: Say which case one belongs to, or dismiss it."""
+
+    @_abc_1.abstractmethod
+    def DeleteUnmatchedSlide(
+        self,
+        request: _cases_pb2.DeleteUnmatchedSlideRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.DeleteUnmatchedSlideResponse:
+        """submit: Take one off the list."""
+
+    @_abc_1.abstractmethod
+    def GetState(
+        self,
+        request: _cases_pb2.GetStateRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.State:
+        """submit: An integration's own value. One that is not there has no version, and is no error."""
+
+    @_abc_1.abstractmethod
+    def PutState(
+        self,
+        request: _cases_pb2.PutStateRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.State:
+        """submit: Store one, if need be by compare-and-swap."""
+
+    @_abc_1.abstractmethod
+    def ListStates(
+        self,
+        request: _cases_pb2.ListStatesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.ListStatesResponse:
+        """submit: The values in one space."""
+
+    @_abc_1.abstractmethod
+    def DeleteState(
+        self,
+        request: _cases_pb2.DeleteStateRequest,
+        context: _grpc.ServicerContext,
+    ) -> _cases_pb2.DeleteStateResponse:
+        """submit: Remove one."""
 
     @_abc_1.abstractmethod
     def DeleteCase(

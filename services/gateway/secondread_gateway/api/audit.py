@@ -15,7 +15,7 @@ class Audit:
         self._store, self._hashes = store, hashes
 
     def note(self, call: Call, ids: Iterable[str], accession: str = "") -> None:
-        record = AuditRecord(caller=call.caller, method=call.method, ids=ids)
+        record = AuditRecord(caller=call.caller, person=call.person, method=call.method, ids=ids)
         record.time.GetCurrentTime()
         name = f"{record.time.ToMicroseconds():016d}-{secrets.token_hex(16)}"
         self._store.put(self._folder(accession) + name, record.SerializeToString())
