@@ -28,43 +28,43 @@ from secondread.v1 import models_pb2 as secondread_dot_v1_dot_models__pb2
 from secondread.v1 import result_pb2 as secondread_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18secondread/v1/jobs.proto\x12\rsecondread.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1asecondread/v1/common.proto\x1a\x1asecondread/v1/models.proto\x1a\x1asecondread/v1/result.proto\"^\n\x08\x41nalysis\x12)\n\x06slides\x18\x01 \x03(\x0b\x32\x19.secondread.v1.SlideInput\x12\r\n\x05model\x18\x02 \x01(\t\x12\x18\n\x10nucleus_outlines\x18\x03 \x01(\x08\"\x8e\x01\n\x08Training\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12%\n\x06recipe\x18\x03 \x01(\x0b\x32\x15.secondread.v1.Recipe\x12\x10\n\x08\x61\x64visory\x18\x04 \x01(\x08\x12\x0c\n\x04name\x18\x05 \x01(\t\"\xfc\x01\n\nEvaluation\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0f\n\x07methods\x18\x04 \x03(\t\x12%\n\x06recipe\x18\x05 \x01(\x0b\x32\x15.secondread.v1.Recipe\x12\r\n\x05\x66olds\x18\x06 \x01(\r\x12\x16\n\x0etrain_fraction\x18\x07 \x01(\x01\x12\x0f\n\x07repeats\x18\x08 \x01(\r\x12\n\n\x02\x62y\x18\t \x01(\t\x12\x14\n\x0cother_models\x18\n \x03(\t\x12\x10\n\x08other_by\x18\x0b \x03(\t\"V\n\x0b\x43\x61libration\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"q\n\rFeatureExport\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\r\n\x05model\x18\x02 \x01(\t\x12%\n\x06recipe\x18\x03 \x01(\x0b\x32\x15.secondread.v1.Recipe\"V\n\nSuggestion\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\"j\n\x10SimilaritySearch\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06region\x18\x03 \x01(\r\x12\r\n\x05\x63ount\x18\x04 \x01(\r\"K\n\x0cSegmentation\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\x12\x11\n\tsegmenter\x18\x02 \x01(\t\"6\n\nDearraying\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\"f\n\x0f\x43odebookFitting\x12)\n\x06slides\x18\x01 \x03(\x0b\x32\x19.secondread.v1.SlideInput\x12\x0c\n\x04\x62\x61nk\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\x12\x0c\n\x04seed\x18\x04 \x01(\r\"T\n\x08\x45ncoding\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\x12\x10\n\x08\x63odebook\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62\x61nk\x18\x03 \x01(\t\"\xd8\x04\n\x07JobSpec\x12\x11\n\taccession\x18\x01 \x01(\t\x12+\n\x08\x61nalysis\x18\x02 \x01(\x0b\x32\x17.secondread.v1.AnalysisH\x00\x12+\n\x08training\x18\x03 \x01(\x0b\x32\x17.secondread.v1.TrainingH\x00\x12/\n\nevaluation\x18\x04 \x01(\x0b\x32\x19.secondread.v1.EvaluationH\x00\x12\x33\n\x0csegmentation\x18\x05 \x01(\x0b\x32\x1b.secondread.v1.SegmentationH\x00\x12/\n\ndearraying\x18\x06 \x01(\x0b\x32\x19.secondread.v1.DearrayingH\x00\x12:\n\x10\x63odebook_fitting\x18\x07 \x01(\x0b\x32\x1e.secondread.v1.CodebookFittingH\x00\x12+\n\x08\x65ncoding\x18\x08 \x01(\x0b\x32\x17.secondread.v1.EncodingH\x00\x12\x31\n\x0b\x63\x61libration\x18\t \x01(\x0b\x32\x1a.secondread.v1.CalibrationH\x00\x12\x36\n\x0e\x66\x65\x61ture_export\x18\n \x01(\x0b\x32\x1c.secondread.v1.FeatureExportH\x00\x12/\n\nsuggestion\x18\x0b \x01(\x0b\x32\x19.secondread.v1.SuggestionH\x00\x12<\n\x11similarity_search\x18\x0c \x01(\x0b\x32\x1f.secondread.v1.SimilaritySearchH\x00\x42\x06\n\x04kind\"5\n\x08Progress\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\",\n\x08\x41rtefact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\"\x81\x03\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.secondread.v1.JobState\x12\x11\n\taccession\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inish_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x08progress\x18\x08 \x01(\x0b\x32\x17.secondread.v1.Progress\x12#\n\x05\x65rror\x18\t \x01(\x0b\x32\x14.secondread.v1.Error\x12)\n\x06result\x18\n \x01(\x0b\x32\x19.secondread.v1.CaseResult\x12*\n\tartefacts\x18\x0b \x03(\x0b\x32\x17.secondread.v1.Artefact\x12\r\n\x05notes\x18\x0c \x03(\t*h\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\n\n\x06QUEUED\x10\x01\x12\x0b\n\x07RUNNING\x10\x02\x12\r\n\tSUCCEEDED\x10\x03\x12\n\n\x06\x46\x41ILED\x10\x04\x12\r\n\tCANCELLED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18secondread/v1/jobs.proto\x12\rsecondread.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1asecondread/v1/common.proto\x1a\x1asecondread/v1/models.proto\x1a\x1asecondread/v1/result.proto\"m\n\x08\x41nalysis\x12)\n\x06slides\x18\x01 \x03(\x0b\x32\x19.secondread.v1.SlideInput\x12\r\n\x05model\x18\x02 \x01(\t\x12\x18\n\x10nucleus_outlines\x18\x03 \x01(\x08\x12\r\n\x05trial\x18\n \x01(\x08\"\x8e\x01\n\x08Training\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12%\n\x06recipe\x18\x03 \x01(\x0b\x32\x15.secondread.v1.Recipe\x12\x10\n\x08\x61\x64visory\x18\x04 \x01(\x08\x12\x0c\n\x04name\x18\x05 \x01(\t\"\xfc\x01\n\nEvaluation\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x0f\n\x07methods\x18\x04 \x03(\t\x12%\n\x06recipe\x18\x05 \x01(\x0b\x32\x15.secondread.v1.Recipe\x12\r\n\x05\x66olds\x18\x06 \x01(\r\x12\x16\n\x0etrain_fraction\x18\x07 \x01(\x01\x12\x0f\n\x07repeats\x18\x08 \x01(\r\x12\n\n\x02\x62y\x18\t \x01(\t\x12\x14\n\x0cother_models\x18\n \x03(\t\x12\x10\n\x08other_by\x18\x0b \x03(\t\"V\n\x0b\x43\x61libration\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"q\n\rFeatureExport\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\r\n\x05model\x18\x02 \x01(\t\x12%\n\x06recipe\x18\x03 \x01(\x0b\x32\x15.secondread.v1.Recipe\"V\n\nSuggestion\x12*\n\x06\x63ohort\x18\x01 \x03(\x0b\x32\x1a.secondread.v1.CohortImage\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\"j\n\x10SimilaritySearch\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0e\n\x06region\x18\x03 \x01(\r\x12\r\n\x05\x63ount\x18\x04 \x01(\r\"K\n\x0cSegmentation\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\x12\x11\n\tsegmenter\x18\x02 \x01(\t\"6\n\nDearraying\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\"f\n\x0f\x43odebookFitting\x12)\n\x06slides\x18\x01 \x03(\x0b\x32\x19.secondread.v1.SlideInput\x12\x0c\n\x04\x62\x61nk\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\x12\x0c\n\x04seed\x18\x04 \x01(\r\"T\n\x08\x45ncoding\x12(\n\x05slide\x18\x01 \x01(\x0b\x32\x19.secondread.v1.SlideInput\x12\x10\n\x08\x63odebook\x18\x02 \x01(\x0c\x12\x0c\n\x04\x62\x61nk\x18\x03 \x01(\t\"\xd8\x04\n\x07JobSpec\x12\x11\n\taccession\x18\x01 \x01(\t\x12+\n\x08\x61nalysis\x18\x02 \x01(\x0b\x32\x17.secondread.v1.AnalysisH\x00\x12+\n\x08training\x18\x03 \x01(\x0b\x32\x17.secondread.v1.TrainingH\x00\x12/\n\nevaluation\x18\x04 \x01(\x0b\x32\x19.secondread.v1.EvaluationH\x00\x12\x33\n\x0csegmentation\x18\x05 \x01(\x0b\x32\x1b.secondread.v1.SegmentationH\x00\x12/\n\ndearraying\x18\x06 \x01(\x0b\x32\x19.secondread.v1.DearrayingH\x00\x12:\n\x10\x63odebook_fitting\x18\x07 \x01(\x0b\x32\x1e.secondread.v1.CodebookFittingH\x00\x12+\n\x08\x65ncoding\x18\x08 \x01(\x0b\x32\x17.secondread.v1.EncodingH\x00\x12\x31\n\x0b\x63\x61libration\x18\t \x01(\x0b\x32\x1a.secondread.v1.CalibrationH\x00\x12\x36\n\x0e\x66\x65\x61ture_export\x18\n \x01(\x0b\x32\x1c.secondread.v1.FeatureExportH\x00\x12/\n\nsuggestion\x18\x0b \x01(\x0b\x32\x19.secondread.v1.SuggestionH\x00\x12<\n\x11similarity_search\x18\x0c \x01(\x0b\x32\x1f.secondread.v1.SimilaritySearchH\x00\x42\x06\n\x04kind\"5\n\x08Progress\x12\x0c\n\x04step\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\r\x12\r\n\x05total\x18\x03 \x01(\r\",\n\x08\x41rtefact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\"\x90\x03\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.secondread.v1.JobState\x12\x11\n\taccession\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inish_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x08progress\x18\x08 \x01(\x0b\x32\x17.secondread.v1.Progress\x12#\n\x05\x65rror\x18\t \x01(\x0b\x32\x14.secondread.v1.Error\x12)\n\x06result\x18\n \x01(\x0b\x32\x19.secondread.v1.CaseResult\x12*\n\tartefacts\x18\x0b \x03(\x0b\x32\x17.secondread.v1.Artefact\x12\r\n\x05notes\x18\x0c \x03(\t\x12\r\n\x05trial\x18\x14 \x01(\x08*h\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\n\n\x06QUEUED\x10\x01\x12\x0b\n\x07RUNNING\x10\x02\x12\r\n\tSUCCEEDED\x10\x03\x12\n\n\x06\x46\x41ILED\x10\x04\x12\r\n\tCANCELLED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'secondread.v1.jobs_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOBSTATE']._serialized_start=2470
-  _globals['_JOBSTATE']._serialized_end=2574
+  _globals['_JOBSTATE']._serialized_start=2500
+  _globals['_JOBSTATE']._serialized_end=2604
   _globals['_ANALYSIS']._serialized_start=160
-  _globals['_ANALYSIS']._serialized_end=254
-  _globals['_TRAINING']._serialized_start=257
-  _globals['_TRAINING']._serialized_end=399
-  _globals['_EVALUATION']._serialized_start=402
-  _globals['_EVALUATION']._serialized_end=654
-  _globals['_CALIBRATION']._serialized_start=656
-  _globals['_CALIBRATION']._serialized_end=742
-  _globals['_FEATUREEXPORT']._serialized_start=744
-  _globals['_FEATUREEXPORT']._serialized_end=857
-  _globals['_SUGGESTION']._serialized_start=859
-  _globals['_SUGGESTION']._serialized_end=945
-  _globals['_SIMILARITYSEARCH']._serialized_start=947
-  _globals['_SIMILARITYSEARCH']._serialized_end=1053
-  _globals['_SEGMENTATION']._serialized_start=1055
-  _globals['_SEGMENTATION']._serialized_end=1130
-  _globals['_DEARRAYING']._serialized_start=1132
-  _globals['_DEARRAYING']._serialized_end=1186
-  _globals['_CODEBOOKFITTING']._serialized_start=1188
-  _globals['_CODEBOOKFITTING']._serialized_end=1290
-  _globals['_ENCODING']._serialized_start=1292
-  _globals['_ENCODING']._serialized_end=1376
-  _globals['_JOBSPEC']._serialized_start=1379
-  _globals['_JOBSPEC']._serialized_end=1979
-  _globals['_PROGRESS']._serialized_start=1981
-  _globals['_PROGRESS']._serialized_end=2034
-  _globals['_ARTEFACT']._serialized_start=2036
-  _globals['_ARTEFACT']._serialized_end=2080
-  _globals['_JOB']._serialized_start=2083
-  _globals['_JOB']._serialized_end=2468
+  _globals['_ANALYSIS']._serialized_end=269
+  _globals['_TRAINING']._serialized_start=272
+  _globals['_TRAINING']._serialized_end=414
+  _globals['_EVALUATION']._serialized_start=417
+  _globals['_EVALUATION']._serialized_end=669
+  _globals['_CALIBRATION']._serialized_start=671
+  _globals['_CALIBRATION']._serialized_end=757
+  _globals['_FEATUREEXPORT']._serialized_start=759
+  _globals['_FEATUREEXPORT']._serialized_end=872
+  _globals['_SUGGESTION']._serialized_start=874
+  _globals['_SUGGESTION']._serialized_end=960
+  _globals['_SIMILARITYSEARCH']._serialized_start=962
+  _globals['_SIMILARITYSEARCH']._serialized_end=1068
+  _globals['_SEGMENTATION']._serialized_start=1070
+  _globals['_SEGMENTATION']._serialized_end=1145
+  _globals['_DEARRAYING']._serialized_start=1147
+  _globals['_DEARRAYING']._serialized_end=1201
+  _globals['_CODEBOOKFITTING']._serialized_start=1203
+  _globals['_CODEBOOKFITTING']._serialized_end=1305
+  _globals['_ENCODING']._serialized_start=1307
+  _globals['_ENCODING']._serialized_end=1391
+  _globals['_JOBSPEC']._serialized_start=1394
+  _globals['_JOBSPEC']._serialized_end=1994
+  _globals['_PROGRESS']._serialized_start=1996
+  _globals['_PROGRESS']._serialized_end=2049
+  _globals['_ARTEFACT']._serialized_start=2051
+  _globals['_ARTEFACT']._serialized_end=2095
+  _globals['_JOB']._serialized_start=2098
+  _globals['_JOB']._serialized_end=2498
 # @@protoc_insertion_point(module_scope)

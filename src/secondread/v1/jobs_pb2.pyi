@@ -58,10 +58,13 @@ class Analysis(_message.Message):
     SLIDES_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     NUCLEUS_OUTLINES_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A model's sha256. Empty takes the default at the time of submission."""
     nucleus_outlines: _builtins.bool
     """Also write nuclei.geojson."""
+    trial: _builtins.bool
+    """To try a model: it changes no case, and is not among the completions."""
     @_builtins.property
     def slides(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.SlideInput]:
         """One or more."""
@@ -72,10 +75,11 @@ class Analysis(_message.Message):
         slides: _abc.Iterable[_common_pb2.SlideInput] | None = ...,
         model: _builtins.str = ...,
         nucleus_outlines: _builtins.bool = ...,
+        trial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "nucleus_outlines", b"nucleus_outlines", "slides", b"slides"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "nucleus_outlines", b"nucleus_outlines", "slides", b"slides", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -617,6 +621,7 @@ class Job(_message.Message):
     RESULT_FIELD_NUMBER: _builtins.int
     ARTEFACTS_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """32 hexadecimal digits."""
     kind: _builtins.str
@@ -627,6 +632,8 @@ class Job(_message.Message):
     """The caller's id, unchanged."""
     model: _builtins.str
     """The sha256 of the model that it uses, or that it trained."""
+    trial: _builtins.bool
+    """An analysis that is no part of its case's verdict."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was acknowledged."""
@@ -645,7 +652,9 @@ class Job(_message.Message):
 
     @_builtins.property
     def result(self) -> _result_pb2.CaseResult:
-        """Of an analysis. Left out of lists, but for its status and label."""
+        """Of an analysis: its own slides, under the verdict on its whole case as it stood when the job
+        finished. Left out of lists, but for its status and label.
+        """
 
     @_builtins.property
     def artefacts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Artefact]:
@@ -670,10 +679,11 @@ class Job(_message.Message):
         result: _result_pb2.CaseResult | None = ...,
         artefacts: _abc.Iterable[Global___Artefact] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
+        trial: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "error", b"error", "finish_time", b"finish_time", "progress", b"progress", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "artefacts", b"artefacts", "create_time", b"create_time", "error", b"error", "finish_time", b"finish_time", "id", b"id", "kind", b"kind", "model", b"model", "notes", b"notes", "progress", b"progress", "result", b"result", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "artefacts", b"artefacts", "create_time", b"create_time", "error", b"error", "finish_time", b"finish_time", "id", b"id", "kind", b"kind", "model", b"model", "notes", b"notes", "progress", b"progress", "result", b"result", "state", b"state", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
