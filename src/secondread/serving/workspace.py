@@ -12,8 +12,8 @@ from google.protobuf.message import Message
 
 from secondread import __version__
 from secondread.store import Store, sources
-from secondread.store.guarded import GuardedStore
-from secondread.store.records import load, slide_key
+from secondread.store.checked import CheckedStore
+from secondread.store.records import slide_key
 from secondread.v1.work_pb2 import SlideRef
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Workspace:
     def __init__(
         self, store: Store, buckets: Mapping[str, Store] | None = None, ray_address: str = ""
     ) -> None:
-        self._guarded = GuardedStore(store)
+        self._guarded = CheckedStore(store)
         self.store: Store = self._guarded
         self._checked = _Checked()
         self.buckets = buckets or {}
@@ -117,11 +117,12 @@ class Workspace:
     def reply(self, key: str, kind: type[Reply], compute: Callable[[], Reply]) -> Reply:
         """The message stored at `key`, or else computed and stored. Failures are not stored.
 
-        It is computed again if an object that it names has been pruned.
+        It is computed again if it is damaged, or an object that it names is damaged or pruned.
         """
-        stored = load(self.store, key, kind)
-        if stored is not None and all(map(self.store.exists, _keys_in(stored))):
-            return stored
+        if found := self.store.read(key):
+            stored = kind.FromString(found[0])
+            if all(map(self.store.exists, set(_keys_in(stored)))):
+                return stored
         message = compute()
         self.store.put(key, message.SerializeToString(deterministic=True))
         return message
@@ -155,6 +156,12 @@ class Workspace:
 
 
 def _keys_in(message: Message) -> Iterator[str]:
-    for _, value in message.ListFields():
-        if isinstance(value, str) and value.startswith(("slides/", SHARED_CACHE)):
-            yield value
+    """The keys that a message names, at any depth."""
+    for described, value in message.ListFields():
+        if described.type in (described.TYPE_STRING, described.TYPE_MESSAGE):
+            several = value.values() if isinstance(value, Mapping) else value
+            for item in several if described.is_repeated else [value]:
+                if isinstance(item, Message):
+                    yield from _keys_in(item)
+                elif isinstance(item, str) and item.startswith(("slides/", SHARED_CACHE)):
+                    yield item
