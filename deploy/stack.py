@@ -132,7 +132,7 @@ class Stack:
     def store(self, bucket: str = BUCKET) -> S3Store:
         """A bucket of this stack's MinIO. `prepare` makes it."""
         keys = self.s3_access_key, self.s3_secret_key
-        return S3Store(S3Connection(self.s3_endpoint, *keys, "us-east-1", None), bucket)
+        return S3Store(S3Connection(self.s3_endpoint, *keys, "", None), bucket)
 
     def _target(self, service: str) -> str:
         return "ipv4:" + ",".join(f"{LOOPBACK}:{port}" for port in self._spare[service])

@@ -6,6 +6,7 @@ import json
 import random
 import secrets
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -13,6 +14,8 @@ from functools import partial
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from minio.commonconfig import ENABLED
+from minio.versioningconfig import VersioningConfig
 
 from deploy.credentials import LOOPBACK, Authority
 from deploy.processes import Ports, Process, answers, listening
@@ -56,7 +59,7 @@ def seaweed_store(folder):
         weed.start()
         try:
             weed.wait_until_ready()
-            connection = S3Connection(f"http://{weed.address}", "test", secret, "us-east-1", None)
+            connection = S3Connection(f"http://{weed.address}", "test", secret, "", None)
             store = S3Store(connection, "secondread")
             store.prepare()
             yield store
@@ -226,3 +229,61 @@ def test_the_store_s_certificate_is_verified(tmp_path):
     with stack:
         for authority in (None, Authority().issue(tmp_path / "other") / "ca.crt"):
             assert "SSLError" in refusal(authority)
+
+
+class Killed(BaseException):
+    """Ends a write as a kill would, with no chance to clean up."""
+
+
+def leave_unfinished(store, key):
+    class Dying(io.BytesIO):
+        def read(self, count=-1):
+            if data := super().read(count):
+                return data
+            raise Killed
+
+    with pytest.raises(Killed):
+        store.put_stream(key, Dying(bytes(16 << 20)), 17 << 20)
+
+
+def unfinished(store, key):
+    return len(store._client._list_multipart_uploads(store._bucket, prefix=key).uploads)
+
+
+def versions(store, prefix):
+    listed = store._client.list_objects(store._bucket, prefix, True, include_version=True)
+    return sorted(one.object_name.removeprefix(prefix) for one in listed)
+
+
+@pytest.mark.parametrize("any_store", SERVERS, indirect=True)
+def test_deleting_a_folder_removes_the_parts_of_its_unfinished_writes(any_store):
+    gone, other = new_folder(), new_folder()
+    for folder in (gone, other):
+        leave_unfinished(any_store, folder + "deep/slide")
+    any_store.abort_writes(gone, before=time.time() - 3600)
+    assert unfinished(any_store, gone + "deep/slide") == 1
+    any_store.delete_all(gone)
+    assert [unfinished(any_store, folder + "deep/slide") for folder in (gone, other)] == [0, 1]
+    any_store.abort_writes("")
+    assert not unfinished(any_store, other + "deep/slide")
+    assert not any(any_store.list("unfinished/"))
+
+
+@pytest.mark.parametrize("any_store", SERVERS, indirect=True)
+def test_a_versioned_bucket_keeps_nothing_of_what_is_deleted_or_forgotten(any_store):
+    store, folder = S3Store(any_store._connection, "versioned"), new_folder()
+    store.prepare()
+    for key in ("one", "all/a", "all/b/c", "record", "other"):
+        store.put(folder + key, b"from before it was versioned")
+    store._client.set_bucket_versioning("versioned", VersioningConfig(ENABLED))
+    for key in ("one", "all/a", "all/b/c", "record", "other"):
+        store.put(folder + key, b"private")
+    store._client.remove_object("versioned", folder + "all/a")
+    assert store.swap(folder + "record", b"tombstone", store.read(folder + "record")[1])
+
+    store.delete(folder + "one")
+    store.delete_all(folder + "all/")
+    store.forget_versions(folder + "record")
+    assert versions(store, folder) == ["other", "other", "record"]
+    assert store.get(folder + "record") == b"tombstone"
+    assert store.create(folder + "one", b"again")

@@ -2,24 +2,20 @@
 
 import logging
 import os
-import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler
-from wsgiref.simple_server import make_server as make_http_server
 
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
-from prometheus_client import make_wsgi_app
-from prometheus_client.exposition import ThreadingWSGIServer
 
 from secondread import rpc
-from secondread.errors import Code, SecondreadError
+from secondread.errors import SecondreadError
 from secondread.serving import metrics
 from secondread.serving.logs import log, log_json_to_stderr
+from secondread.serving.monitoring import port_in_use, serve_monitoring, stop_signal
 from secondread.serving.server import Admit, build_service, make_server
 from secondread.serving.service import SERVICES, WORKERS, Service, Site
 from secondread.serving.settings import Settings
@@ -27,7 +23,8 @@ from secondread.serving.tls import Identity, Peer, admit_service
 from secondread.serving.tokens import Tokens
 from secondread.serving.workspace import Workspace
 from secondread.store import FolderStore, Store
-from secondread.store.s3 import BLOCK_BYTES, S3Connection, S3Store
+from secondread.store.s3 import S3Store
+from secondread.store.s3_client import BLOCK_BYTES, S3Connection
 
 _REFRESH_S = 1
 _PROBE_S = 5
@@ -41,9 +38,7 @@ def serve(names: Sequence[str], settings: Settings) -> None:
             f"{min(unknown)} is not a service. Choose from {', '.join(SERVICES)}."
         )
     log_json_to_stderr()
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+    stopping = stop_signal()
 
     internal = Identity(settings.tls_dir, mutual=True)
     refreshes = [internal.refresh]
@@ -62,7 +57,7 @@ def serve(names: Sequence[str], settings: Settings) -> None:
             refreshes += [identity.refresh, tokens.refresh]
         running.append(_Running(name, build_service(name, site), admit, identity, settings, port))
 
-    _serve_http(settings, lambda: not stopping.is_set())
+    serve_monitoring(settings.host, settings.metrics_port, lambda: not stopping.is_set())
     threading.Thread(target=_probe, args=(store, stopping), daemon=True).start()
     while not stopping.wait(_REFRESH_S):
         for refresh in refreshes:
@@ -124,7 +119,7 @@ class _Running:
         try:
             self._server.add_secure_port(f"{settings.host}:{port}", identity.server_credentials())
         except RuntimeError:
-            raise _port_in_use(port, "PORT") from None
+            raise port_in_use(port, "PORT") from None
         service.start()
         self._server.start()
         log("serving", service=name, port=port)
@@ -148,35 +143,6 @@ class _GuardedReflection(reflection.ReflectionServicer):
         except SecondreadError as error:
             context.abort_with_status(rpc.to_status(error))
         return super().ServerReflectionInfo(request_iterator, context)
-
-
-def _serve_http(settings: Settings, healthy: Callable[[], bool]) -> None:
-    """/metrics, and /healthz for probes that cannot speak TLS."""
-    exporter = make_wsgi_app()
-
-    def application(environ: dict[str, Any], respond: Any) -> Iterable[bytes]:
-        if environ["PATH_INFO"] != "/healthz":
-            return exporter(environ, respond)  # type: ignore[no-any-return]
-        respond("200 OK" if healthy() else "503 Service Unavailable", [])
-        return []
-
-    class Quiet(WSGIRequestHandler):
-        def log_message(self, format: str, *args: Any) -> None: ...
-
-    class Server(ThreadingWSGIServer):
-        request_queue_size = 128  # Past the default of 5, a probe waits a second to connect.
-
-    try:
-        server = make_http_server(settings.host, settings.metrics_port, application, Server, Quiet)
-    except OSError:
-        raise _port_in_use(settings.metrics_port, "METRICS_PORT") from None
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-
-
-def _port_in_use(port: int, setting: str) -> SecondreadError:
-    return SecondreadError(
-        f"Cannot listen on port {port}. Free it, or set SECONDREAD_{setting}.", Code.UNAVAILABLE
-    )
 
 
 def _probe(store: Store, stopping: threading.Event) -> None:

@@ -22,7 +22,8 @@ class Settings(BaseSettings):
     store: str
     """"s3://BUCKET", or a folder."""
     s3_endpoint: str = ""
-    s3_region: str = "us-east-1"
+    s3_region: str = ""
+    """Empty for the one that the endpoint names, or that the store states."""
     s3_access_key: str = ""
     s3_secret_key: SecretStr = SecretStr("")
     s3_ca_file: Path | None = None

@@ -1,5 +1,6 @@
 """What every store offers."""
 
+import math
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -76,7 +77,7 @@ class Store(ABC):
 
     @abstractmethod
     def delete(self, key: str) -> None:
-        """Remove an object, if it is there."""
+        """Remove an object, if it is there, with any earlier versions."""
 
     def get(self, key: str) -> bytes:
         found = self.read(key)
@@ -96,8 +97,19 @@ class Store(ABC):
         return [request(item) for item in items]
 
     def delete_all(self, prefix: str) -> None:
+        """Remove a folder's objects, with their earlier versions and unfinished writes."""
+        self.abort_writes(prefix)
         for entry in self.list(prefix):
             self.delete(entry.key)
+
+    def forget_versions(self, prefix: str) -> None:  # noqa: B027
+        """Remove what a versioned bucket keeps of overwritten and deleted objects.
+
+        `prefix` is a key or a folder. Current objects stay.
+        """
+
+    def abort_writes(self, prefix: str, before: float = math.inf) -> None:  # noqa: B027
+        """Remove the parts of large writes that began before a time and have not finished."""
 
     @contextmanager
     def writing(self, key: str) -> Iterator[BinaryIO]:

@@ -1,5 +1,6 @@
 """A view of a store in which nothing outlives the slide or job that it came from."""
 
+import math
 import threading
 import time
 from collections import defaultdict
@@ -104,3 +105,9 @@ class GuardedStore(Store):
 
     def delete(self, key: str) -> None:
         self._inner.delete(key)
+
+    def forget_versions(self, prefix: str) -> None:
+        self._inner.forget_versions(prefix)
+
+    def abort_writes(self, prefix: str, before: float = math.inf) -> None:
+        self._inner.abort_writes(prefix, before)

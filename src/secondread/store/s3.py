@@ -1,75 +1,47 @@
 """A store in an S3 bucket, by plain S3 calls alone."""
 
 import io
+import math
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from datetime import timedelta
-from functools import lru_cache
 from itertools import islice
-from pathlib import Path
-from typing import BinaryIO, cast
-from urllib.parse import urlsplit
+from typing import Any, BinaryIO, cast
 
-import urllib3
-from minio import Minio
 from minio.datatypes import Object
 from minio.deleteobjects import DeleteObject
-from minio.error import MinioException, S3Error
+from minio.error import S3Error
 
-from secondread.addresses import is_loopback
 from secondread.errors import Code, SecondreadError
 from secondread.store.base import CHUNK_BYTES, Done, Entry, Item, Readable, Store, missing
 from secondread.store.ranges import ranged_file
 from secondread.store.recent import RecentOutputs
+from secondread.store.s3_client import (
+    BLOCK_BYTES,
+    S3Connection,
+    translated,
+    unavailable,
+    unless,
+    was_retried,
+)
 
-BLOCK_BYTES = 512 << 10
-_CACHED_BLOCKS = 256  # Enough for a row of tiles across a slide, with the rows that it overlaps.
+__all__ = ["S3Connection", "S3Store"]
+
 _PART_BYTES = 16 << 20
 _SIDE_BY_SIDE = 8
 _RECENT_BYTES = 96 << 20
-_RETRIES = urllib3.Retry(3, backoff_factor=0.1, status_forcelist=(500, 502, 503, 504))
-# 409 means that two conditional writes met, and says nothing of whether either went through.
-_CONDITIONAL_RETRIES = _RETRIES.new(status_forcelist=(409, *_RETRIES.status_forcelist))
 
+_WRITES = "x-amz-meta-writes"
+"""The random ids of an object's latest writes, newest first. A writer whose answer was lost
+learns from them whether its write went through, even after others have written."""
+_REMEMBERED_WRITES = 32
+_ABSENT = "absent"
 
-class S3Connection:
-    """An endpoint and its credentials. Beyond loopback it must use TLS, which is verified."""
+_UNFINISHED = "unfinished/"
+"""A marker for each multipart upload, since MinIO lists uploads only by their whole key."""
 
-    def __init__(
-        self, endpoint: str, access_key: str, secret_key: str, region: str, ca_file: Path | None
-    ) -> None:
-        url = urlsplit(endpoint)
-        if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname or "")):
-            raise SecondreadError(
-                "SECONDREAD_S3_ENDPOINT must be an https:// address; http:// is for loopback only."
-            )
-        self.http = urllib3.PoolManager(
-            maxsize=128,
-            timeout=urllib3.Timeout(connect=5, read=60),
-            retries=_RETRIES,
-            ca_certs=str(ca_file) if ca_file else None,
-        )
-        self.client = Minio(
-            url.netloc,
-            access_key=access_key,
-            secret_key=secret_key,
-            secure=url.scheme == "https",
-            region=region,
-            http_client=self.http,
-        )
-        self.block = lru_cache(_CACHED_BLOCKS)(self._block)
-
-    def _block(self, bucket: str, entry: Entry, index: int) -> bytes:
-        with _translated():
-            return self.client.get_object(
-                bucket,
-                entry.key,
-                offset=index * BLOCK_BYTES,
-                length=BLOCK_BYTES,
-                request_headers={"If-Match": f'"{entry.version}"'},
-            ).data
+_NOT_ALLOWED = ("AccessDenied", "NotImplemented")
 
 
 class S3Store(Store):
@@ -79,13 +51,9 @@ class S3Store(Store):
 
     def prepare(self) -> None:
         """Make the bucket if there is none, and refuse one that ignores conditional writes."""
-        with _translated():
+        with translated(), unless("BucketAlreadyOwnedByYou", "BucketAlreadyExists"):
             if not self._client.bucket_exists(self._bucket):
-                try:
-                    self._client.make_bucket(self._bucket)
-                except S3Error as error:
-                    if error.code not in ("BucketAlreadyOwnedByYou", "BucketAlreadyExists"):
-                        raise
+                self._client.make_bucket(self._bucket)
         key = f"probes/{secrets.token_hex(8)}"
         created = self.create(key, b"first")
         _, token = self.read(key) or (b"", "")
@@ -105,47 +73,71 @@ class S3Store(Store):
             )
 
     def read(self, key: str) -> tuple[bytes, str] | None:
-        with _translated(), _unless_absent():
-            response = self._client.get_object(self._bucket, key)
-            return response.data, response.headers["ETag"]
+        with translated(), unless("NoSuchKey"):
+            response = self._connection.fetch(self._bucket, key)
+            return response.data, " ".join([response.headers["ETag"], *_writes(response.headers)])
         return None
 
     def get(self, key: str) -> bytes:
         return self._recent.find(key) or self._recent.keep(key, super().get(key))
 
     def create(self, key: str, data: bytes) -> bool:
-        return self._put_if(key, data, {"If-None-Match": "*"}, refusals=(412,))
+        return self._put_if(key, data, {"If-None-Match": "*"}, [_ABSENT])
 
     def swap(self, key: str, data: bytes, token: str) -> bool:
-        return self._put_if(key, data, {"If-Match": token}, refusals=(404, 412))
+        etag, *earlier = token.split(" ")
+        return self._put_if(key, data, {"If-Match": etag}, earlier)
 
-    def _put_if(
-        self, key: str, data: bytes, condition: dict[str, str], refusals: Sequence[int]
-    ) -> bool:
-        """The client's `put_object` drops these headers, so a presigned request carries them."""
-        with _translated():
-            url = self._client.presigned_put_object(self._bucket, key, timedelta(minutes=15))
-            status = self._connection.http.request(
-                "PUT", url, body=data, headers=condition, retries=_CONDITIONAL_RETRIES
-            ).status
-        if status != 200 and status not in refusals:
-            raise _unavailable(f"HTTP {status}")
-        return status == 200
+    def _put_if(self, key: str, data: bytes, condition: Any, earlier: Sequence[str]) -> bool:
+        """The client's public `put_object` drops the condition."""
+        write = secrets.token_hex(6)
+        headers = condition | {_WRITES: ",".join([write, *earlier][:_REMEMBERED_WRITES])}
+        with translated():
+            try:
+                self._client._put_object(self._bucket, key, data, headers)
+            except S3Error as error:
+                if error.code not in ("PreconditionFailed", "NoSuchKey"):
+                    raise
+                if not was_retried(error):
+                    return False
+                # It may have been refused only because an earlier try went through.
+                writes = self._latest_writes(key)
+                if write not in writes and earlier[0] not in writes:
+                    raise unavailable("a write's outcome is unknown") from None
+                return write in writes
+        return True
+
+    def _latest_writes(self, key: str) -> Sequence[str]:
+        with unless("NoSuchKey"):
+            return _writes(self._client.stat_object(self._bucket, key).metadata)
+        return []
 
     def put(self, key: str, data: bytes) -> None:
         self.put_stream(key, io.BytesIO(data), len(data))
         self._recent.keep(key, data)
 
     def put_stream(self, key: str, source: Readable, size: int) -> None:
-        with _translated():
-            self._client.put_object(
-                self._bucket,
-                key,
-                cast("BinaryIO", source),
-                size,
-                part_size=_PART_BYTES,
-                num_parallel_uploads=1,
-            )
+        write = secrets.token_hex(6)
+        marker = f"{_UNFINISHED}{key}~{write}" if size > _PART_BYTES else ""
+        if marker:
+            self.put(marker, b"")
+        with translated():
+            try:
+                self._client.put_object(
+                    self._bucket,
+                    key,
+                    cast("BinaryIO", source),
+                    size,
+                    metadata={_WRITES: write},
+                    part_size=_PART_BYTES,
+                    num_parallel_uploads=1,
+                )
+            except S3Error as error:
+                # A completion whose answer was lost finds, when retried, that its upload has gone.
+                if error.code != "NoSuchUpload" or write not in self._latest_writes(key):
+                    raise
+        if marker:
+            self.delete(marker)
 
     def open(self, key: str) -> BinaryIO:
         entry = self.stat(key)
@@ -159,16 +151,16 @@ class S3Store(Store):
         return ranged_file(fetch, entry.size)
 
     def chunks(self, key: str) -> Iterator[bytes]:
-        with _translated(), self._client.get_object(self._bucket, key) as response:
+        with translated(), self._client.get_object(self._bucket, key) as response:
             yield from response.stream(CHUNK_BYTES)
 
     def stat(self, key: str) -> Entry | None:
-        with _translated(), _unless_absent():
+        with translated(), unless("NoSuchKey"):
             return _entry(self._client.stat_object(self._bucket, key))
         return None
 
     def list(self, prefix: str, after: str = "") -> Iterator[Entry]:
-        with _translated():
+        with translated():
             yield from map(
                 _entry,
                 self._client.list_objects(
@@ -177,12 +169,14 @@ class S3Store(Store):
             )
 
     def delete(self, key: str) -> None:
-        with _translated():
+        with translated():
             self._client.remove_object(self._bucket, key)
+        if self._bucket in self._client.versioned:
+            self.forget_versions(key)
 
     def first(self, prefix: str, count: int, after: str = "") -> Iterator[Entry]:
         """The client's public listing always fetches and parses 1,000 keys."""
-        with _translated():
+        with translated():
             found = self._client._list_objects(
                 self._bucket, max_keys=count, prefix=prefix, start_after=after or None
             )
@@ -196,41 +190,71 @@ class S3Store(Store):
             return tuple(pool.map(request, items))
 
     def delete_all(self, prefix: str) -> None:
-        objects = (DeleteObject(entry.key) for entry in self.list(prefix))
-        with _translated():
+        self.abort_writes(prefix)
+        self._remove(DeleteObject(entry.key) for entry in self.list(prefix))
+        if self._bucket in self._client.versioned:
+            self.forget_versions(prefix)
+
+    def forget_versions(self, prefix: str) -> None:
+        versions: Sequence[Object] = ()
+        with translated(), unless(*_NOT_ALLOWED * (self._bucket not in self._client.versioned)):
+            listed = self._client.list_objects(self._bucket, prefix, True, include_version=True)
+            versions = tuple(listed)
+        # SeaweedFS calls a version from before versioning the latest, beside the true one.
+        latest = sorted(
+            (one for one in versions if one.is_latest == "true"),
+            key=lambda one: one.version_id != "null",
+        )
+        current = {one.object_name: one for one in latest}
+        for markers in (False, True):  # A marker that went first would bring its object back.
+            self._remove(
+                DeleteObject(str(one.object_name), one.version_id or "null")
+                for one in versions
+                if one.is_delete_marker == markers
+                and (markers or one is not current.get(one.object_name))
+            )
+
+    def abort_writes(self, prefix: str, before: float = math.inf) -> None:
+        with translated():
+            with unless(*_NOT_ALLOWED):  # Uploads with no marker, where the store can find them.
+                self._abort_uploads(prefix, before, time.time())
+            for marker in self.list(_UNFINISHED + prefix):
+                if marker.modified < before:
+                    key = marker.key.removeprefix(_UNFINISHED).rpartition("~")[0]
+                    if self._abort_uploads(key, before, marker.modified):
+                        self.delete(marker.key)
+
+    def _abort_uploads(self, prefix: str, before: float, presumed_start: float) -> bool:
+        """Says whether none is left. Some stores do not say when an upload started."""
+        after, spared = None, False
+        while True:
+            page = self._client._list_multipart_uploads(
+                self._bucket, key_marker=after, prefix=prefix
+            )
+            for upload in page.uploads:
+                started = upload.initiated_time
+                if (started.timestamp() if started else presumed_start) >= before:
+                    spared = True
+                    continue
+                with unless("NoSuchUpload"):
+                    self._client._abort_multipart_upload(
+                        self._bucket, upload.object_name, str(upload.upload_id)
+                    )
+            if not page.is_truncated or page.next_key_marker in (None, after):
+                return not spared
+            after = page.next_key_marker
+
+    def _remove(self, objects: Iterable[DeleteObject]) -> None:
+        with translated():
             for error in self._client.remove_objects(self._bucket, objects):
-                raise _unavailable(error.code)
+                raise unavailable(error.code)
+
+
+def _writes(headers: Any) -> Sequence[str]:
+    """An object that names no writes is known by its ETag."""
+    return str(headers.get(_WRITES) or headers["ETag"].strip('"')).split(",")
 
 
 def _entry(found: Object) -> Entry:
     modified = found.last_modified.timestamp() if found.last_modified else 0.0
     return Entry(found.object_name or "", found.size or 0, modified, found.etag or "")
-
-
-def _unavailable(cause: object) -> SecondreadError:
-    return SecondreadError(
-        f"The object store did not answer properly ({cause}). Check that it is running, and its "
-        "address, certificate and credentials.",
-        Code.UNAVAILABLE,
-    )
-
-
-@contextmanager
-def _unless_absent() -> Iterator[None]:
-    try:
-        yield
-    except S3Error as error:
-        if error.code != "NoSuchKey":
-            raise
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    """The client's own messages hold keys and signed addresses, so only their kind is kept."""
-    try:
-        yield
-    except S3Error as error:
-        gone = error.code in ("NoSuchKey", "PreconditionFailed")
-        raise (missing() if gone else _unavailable(error.code)) from None
-    except (MinioException, urllib3.exceptions.HTTPError) as error:
-        raise _unavailable(type(getattr(error, "reason", None) or error).__name__) from None
