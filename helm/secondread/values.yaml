@@ -20,7 +20,8 @@ store:
   # "bundled" is one SeaweedFS node, for trials. "external" is your own S3.
   mode: bundled
   bucket: secondread
-  region: us-east-1
+  # Empty for the one that the endpoint names, or that the store states.
+  region: ""
   # The laboratory's buckets, at the same endpoint, whose slides callers may name.
   allowedBuckets: []
   # Holds access-key and secret-key. It is generated for the bundled store.
@@ -150,6 +151,10 @@ ingress:
   annotations:
     nginx.ingress.kubernetes.io/backend-protocol: GRPCS
     nginx.ingress.kubernetes.io/ssl-passthrough: "true"
+    # Where nginx ends TLS, it would stop an upload at 1 MB, and a quiet call after a minute.
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
+    nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
+    nginx.ingress.kubernetes.io/proxy-send-timeout: "3600"
 
 # Each list holds NetworkPolicy peers. An empty list means anyone.
 networkPolicy:

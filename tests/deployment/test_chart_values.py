@@ -7,7 +7,16 @@ import yaml
 
 from secondread.serving.service import SERVICES
 from secondread.serving.settings import Settings
-from tests.deployment.chart import ALL_EXISTING, CHART, ROOT, WITH_OPERATORS, render, run, template
+from tests.deployment.chart import (
+    ALL_EXISTING,
+    CHART,
+    ROOT,
+    WITH_OPERATORS,
+    ray_groups,
+    render,
+    run,
+    template,
+)
 
 pytestmark = pytest.mark.servers
 HELMS = pytest.mark.parametrize("helm", ["helm3", "helm4"])
@@ -109,3 +118,14 @@ def test_schema_and_docs_name_the_real_settings():
     page = (ROOT / "docs" / "deployment.md").read_text()
     rows = re.findall(r"^\| `SECONDREAD_(\w+)`", page, re.MULTILINE)
     assert sorted(rows) == sorted(name.upper() for name in Settings.model_fields)
+
+
+def test_ray_uses_its_current_autoscaler_and_nginx_lets_uploads_through():
+    objects = render(WITH_OPERATORS)
+    assert objects["RayCluster"]["ray"]["spec"]["autoscalerOptions"]["version"] == "v2"
+    assert {group["template"]["spec"]["restartPolicy"] for group in ray_groups(objects)} == {
+        "Never"
+    }
+    annotations = objects["Ingress"]["gateway"]["metadata"]["annotations"]
+    assert annotations["nginx.ingress.kubernetes.io/proxy-body-size"] == "0"
+    assert variables(objects, "gateway")["SECONDREAD_S3_REGION"] == ""

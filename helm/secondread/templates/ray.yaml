@@ -23,6 +23,8 @@ metadata:
     {{- include "secondread.selector" (list $ (print "ray-" (last .))) | nindent 4 }}
 spec:
   {{- include "secondread.pod" $ | nindent 2 }}
+  # The autoscaler replaces a node that ends, and takes each pod for one node.
+  restartPolicy: Never
   # The autoscaler, beside the head, calls the Kubernetes API.
   automountServiceAccountToken: {{ eq (last .) "head" }}
   nodeSelector: {{ $group.nodeSelector | toJson }}
@@ -90,6 +92,7 @@ spec:
   upgradeStrategy: {type: Recreate}
   enableInTreeAutoscaling: true
   autoscalerOptions:
+    version: v2
     idleTimeoutSeconds: {{ .Values.ray.workers.idleSeconds }}
     {{- include "secondread.restricted" . | nindent 4 }}
     env:
