@@ -1,6 +1,7 @@
 """`secondread.connect`: a session with a server, or with the five services in this process."""
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,7 @@ from secondread import rpc
 from secondread.client.connection import Connection
 from secondread.client.session import Session, Tell
 from secondread.errors import SecondreadError
+from secondread.folders import can_write, private_temporary_folder
 from secondread.store import FolderStore
 from secondread.store.usage import prune
 
@@ -53,10 +55,22 @@ def connect(
 
 
 def local_store(folder: str | Path | None = None) -> FolderStore:
-    folder = folder or _variable("STORE") or user_data_path("secondread") / "store"
+    folder = folder or _variable("STORE") or _default_store()
     if "://" in str(folder):
         raise SecondreadError("--store is a folder. A bucket is reached through --server.")
     return FolderStore(Path(folder))
+
+
+def _default_store() -> Path:
+    folder = user_data_path("secondread") / "store"
+    if not can_write(folder):
+        folder = private_temporary_folder() / "store"
+        print(
+            f"The home folder cannot be written to, so the store is {folder}, which may not last. "
+            "To keep models and cases, give --store.",
+            file=sys.stderr,
+        )
+    return folder
 
 
 def cache_limit_bytes() -> int:
