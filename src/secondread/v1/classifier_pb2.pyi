@@ -419,10 +419,31 @@ Global___SelectionCurve: _TypeAlias = SelectionCurve  # noqa: Y015
 class FitResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class HeldOutEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PART_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     CURVE_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
+    HELD_OUT_FIELD_NUMBER: _builtins.int
     part: _builtins.str
     """The key of the model part."""
     @_builtins.property
@@ -437,6 +458,10 @@ class FitResponse(_message.Message):
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Source]:
         """All that the part is calibrated on."""
 
+    @_builtins.property
+    def held_out(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """"auc" and "balanced_accuracy", on patients held out inside it."""
+
     def __init__(
         self,
         *,
@@ -444,10 +469,11 @@ class FitResponse(_message.Message):
         notes: _abc.Iterable[_builtins.str] | None = ...,
         curve: Global___SelectionCurve | None = ...,
         sources: _abc.Iterable[_common_pb2.Source] | None = ...,
+        held_out: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["curve", b"curve"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["curve", b"curve", "notes", b"notes", "part", b"part", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["curve", b"curve", "held_out", b"held_out", "notes", b"notes", "part", b"part", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -532,10 +558,16 @@ class BagVerdict(_message.Message):
     SQUARE_SCORES_FIELD_NUMBER: _builtins.int
     SQUARE_LABELS_FIELD_NUMBER: _builtins.int
     SQUARE_ALARMS_FIELD_NUMBER: _builtins.int
+    LOOK_DISTANCE_FIELD_NUMBER: _builtins.int
+    SCORE_PERCENTILE_FIELD_NUMBER: _builtins.int
     status: _result_pb2.Status.ValueType
     """CANNOT_ASSESS if no row is scorable, or the bag is unlike training."""
     label: _builtins.int
     """The decision or the leaning, as an index into the classes."""
+    look_distance: _builtins.float
+    """From the nearest calibrated look; over 1 is another look."""
+    score_percentile: _builtins.float
+    """Among the calibration slides' scores, from 0 to 1."""
     @_builtins.property
     def probabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """By class, whatever the status. Empty if no row is scorable."""
@@ -576,12 +608,21 @@ class BagVerdict(_message.Message):
         square_scores: _abc.Iterable[_builtins.float] | None = ...,
         square_labels: _abc.Iterable[_builtins.int] | None = ...,
         square_alarms: _abc.Iterable[_builtins.bool] | None = ...,
+        look_distance: _builtins.float | None = ...,
+        score_percentile: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance", "_score_percentile", b"_score_percentile", "look_distance", b"look_distance", "score_percentile", b"score_percentile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "regions", b"regions", "square_alarms", b"square_alarms", "square_labels", b"square_labels", "square_scores", b"square_scores", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance", "_score_percentile", b"_score_percentile", "label", b"label", "look_distance", b"look_distance", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "regions", b"regions", "score_percentile", b"score_percentile", "square_alarms", b"square_alarms", "square_labels", b"square_labels", "square_scores", b"square_scores", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__look_distance: _TypeAlias = _typing.Literal["look_distance"]  # noqa: Y015
+    _WhichOneofArgType__look_distance: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance"]  # noqa: Y015
+    _WhichOneofReturnType__score_percentile: _TypeAlias = _typing.Literal["score_percentile"]  # noqa: Y015
+    _WhichOneofArgType__score_percentile: _TypeAlias = _typing.Literal["_score_percentile", b"_score_percentile"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__look_distance) -> _WhichOneofReturnType__look_distance | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score_percentile) -> _WhichOneofReturnType__score_percentile | None: ...
 
 Global___BagVerdict: _TypeAlias = BagVerdict  # noqa: Y015
 
