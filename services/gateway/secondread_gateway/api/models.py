@@ -6,6 +6,7 @@ from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_MODEL_BYTES
 from secondread.serving.service import Call
 from secondread.store import Store
+from secondread.store.base import CHUNK_BYTES
 from secondread.v1 import gateway_pb2 as pb
 from secondread.v1.models_pb2 import Model
 from secondread_gateway.api.audit import Audit
@@ -27,11 +28,13 @@ class Models:
 
     def export(self, request: pb.ExportModelRequest, call: Call) -> Iterator[pb.Chunk]:
         model = self._noted(self._registry.get(request.sha256), call)
-        chunks = self._store.chunks(self._registry.file_key(model.sha256))
-        return (pb.Chunk(data=chunk) for chunk in chunks)
+        data = self._registry.data(model.sha256)
+        return (pb.Chunk(data=data[n : n + CHUNK_BYTES]) for n in range(0, len(data), CHUNK_BYTES))
 
     def get(self, request: pb.GetModelRequest, call: Call) -> Model:
-        return self._registry.get(request.sha256)
+        model = self._registry.get(request.sha256)
+        self._registry.data(model.sha256)  # Refuses a damaged copy, so that it is sent again.
+        return model
 
     def list(self, request: pb.ListModelsRequest, call: Call) -> pb.ListModelsResponse:
         return pb.ListModelsResponse(models=self._registry.all())

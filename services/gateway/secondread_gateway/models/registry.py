@@ -11,7 +11,7 @@ from secondread.store.records import load, update
 from secondread.v1.models_pb2 import Model
 from secondread_gateway.models.files import ModelFile
 
-_RECORDS, _DEFAULT = "models/records/", "models/default"
+_RECORDS, _FILES, _DEFAULT = "models/records/", "models/files/", "models/default"
 
 
 class Registry:
@@ -21,15 +21,22 @@ class Registry:
         """A model's file, which callers share and must not change."""
 
     def add(self, data: bytes, training_job: str = "") -> Model:
-        """Adding a model again changes nothing, and does not bring a retired one back."""
+        """Adding a model again replaces a damaged copy, and does not bring a retired one back."""
         sha256 = hashlib.sha256(data).hexdigest()
         if training_job:
             self._store.put(f"models/training/{sha256}", training_job.encode())
-        if not self._store.exists(_RECORDS + sha256):
-            model = Model(sha256=sha256, manifest=ModelFile.decode(data).manifest)
-            model.manifest.ClearField("trained_on")
-            self._store.put(self.file_key(sha256), data)
-            self._store.create(_RECORDS + sha256, model.SerializeToString())
+        manifest = ModelFile.decode(data).manifest
+        manifest.ClearField("trained_on")
+
+        def describe(model: Model) -> bool:
+            sound = Model(sha256=sha256, manifest=manifest, retired=model.retired)
+            changed = model != sound
+            model.CopyFrom(sound)
+            return changed
+
+        if (self._store.read(_FILES + sha256) or (None,))[0] != data:
+            self._store.put(_FILES + sha256, data)
+        update(self._store, _RECORDS + sha256, Model, describe)
         return self.get(sha256)
 
     def get(self, sha256: str) -> Model:
@@ -44,7 +51,7 @@ class Registry:
         sha256 = sha256 or default
         valid = re.fullmatch("[0-9a-f]{64}", sha256)
         model = load(self._store, _RECORDS + sha256, Model) if valid else None
-        if model is None:
+        if model is None or model.sha256 != sha256 or not model.manifest.classes:
             raise SecondreadError(
                 "There is no such model. See `secondread models list`, or have an admin import it.",
                 Code.NOT_FOUND,
@@ -60,20 +67,29 @@ class Registry:
 
     def all(self) -> Sequence[Model]:
         default, keys = self._default(), [entry.key for entry in self._store.list(_RECORDS)]
-        models = [Model.FromString(data) for data in self._store.each(self._store.get, keys)]
+        found = self._store.each(lambda key: load(self._store, key, Model), keys)
+        models = [model for model in found if model and model.sha256]
         for model in models:
             model.is_default = model.sha256 == default
         return models
 
-    def file_key(self, sha256: str) -> str:
-        return f"models/files/{sha256}"
+    def data(self, sha256: str) -> bytes:
+        """A model's file. A damaged one counts as absent, so a client that has it sends it."""
+        found = self._store.read(_FILES + sha256)
+        if found is None or hashlib.sha256(found[0]).hexdigest() != sha256:
+            raise SecondreadError(
+                "The store's copy of this model is damaged. Replace it with "
+                "`secondread models import FILE`.",
+                Code.NOT_FOUND,
+            )
+        return found[0]
 
     def _file(self, sha256: str) -> ModelFile:
-        return ModelFile.decode(self._store.get(self.file_key(sha256)))
+        return ModelFile.decode(self.data(sha256))
 
     def training_job(self, sha256: str) -> str | None:
         found = self._store.read(f"models/training/{sha256}")
-        return found[0].decode() if found else None
+        return found[0].decode(errors="replace") if found else None
 
     def retire(self, sha256: str) -> Model:
         def change(model: Model) -> bool:
@@ -83,7 +99,7 @@ class Registry:
         found = self.get(sha256)
         update(self._store, _RECORDS + found.sha256, Model, change)
         default, token = self._store.read(_DEFAULT) or (b"", "")
-        if default.decode() == found.sha256:
+        if default == found.sha256.encode():
             self._store.swap(_DEFAULT, b"", token)  # If another has been chosen since, it stays.
         return self.get(found.sha256)
 
@@ -93,4 +109,4 @@ class Registry:
 
     def _default(self) -> str:
         found = self._store.read(_DEFAULT)
-        return found[0].decode() if found else ""
+        return found[0].decode(errors="replace") if found else ""
