@@ -2,10 +2,8 @@
 
 import json
 
-import shapely
-
 from secondread.errors import SecondreadError
-from secondread.messages import to_shape
+from secondread.qupath import CORE_COLOURS, annotation
 from secondread.v1.arrays_pb2 import DearrayRequest, DrawArrayRequest
 from secondread.v1.common_pb2 import MapEntry
 from secondread_gateway.pipeline.run import Run
@@ -34,18 +32,11 @@ def show_cores(run: Run, specimen: Specimen, numbered: bool) -> None:
     cores, overview = [place.core for place in specimen.places], specimen.folder + "overview.png"
     request = DrawArrayRequest(slide=specimen.ref, cores=cores, output=run.output(overview))
     run.segmenter.DrawArray(request)
+    names = [place.name if numbered else "core" for place in specimen.places]
     features = [
-        {
-            "type": "Feature",
-            "geometry": shapely.geometry.mapping(to_shape(place.core.polygons)),
-            "properties": {
-                "objectType": "annotation",
-                "name": place.name if numbered else "core",
-                "classification": {"name": place.core.status},
-            },
-        }
-        for place in specimen.places
-        if place.core.polygons
+        annotation(core.polygons, name, core.status, CORE_COLOURS[core.status])
+        for core, name in zip(cores, names, strict=True)
+        if core.polygons
     ]
     collection = {"type": "FeatureCollection", "features": features}
     if numbered or not specimen.input.HasField("annotations"):  # Never over the user's own edits.
