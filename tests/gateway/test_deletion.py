@@ -17,7 +17,7 @@ def what_is_left(desk):
     """Everything that is not a model, an audit record, the log, a note or an emptied record."""
     kept = ("models/", "audit/", "completions/", "deletions/", "index/key")
     keys = {key for key in desk.stored() if not key.startswith(kept)}
-    return {key for key in keys if not key.endswith("/record") or len(desk.store.get(key)) > 38}
+    return {key for key in keys if not key.endswith("/record") or len(desk.store.get(key)) > 47}
 
 
 def test_deleting_a_case_removes_its_jobs_in_every_state_and_their_slides(store):

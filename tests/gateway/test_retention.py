@@ -4,6 +4,7 @@ import pytest
 
 from secondread.errors import Code
 from secondread.serving.service import Policy
+from secondread.store.checksums import with_checksum
 from secondread.store.usage import kind_of, usage
 from secondread.v1 import jobs_pb2
 from secondread_gateway.jobs.retention import expire
@@ -74,4 +75,4 @@ def test_an_expiry_that_was_cut_short_does_not_bar_the_slide_for_another_period(
 
 def test_the_walk_counts_the_bytes_of_each_kind(desk):
     assert expire(desk.store, Policy(), time.time()) == usage(desk.store)
-    assert usage(desk.store)["caches"] == len(b"nuclei")
+    assert usage(desk.store)["caches"] == len(with_checksum(b"nuclei"))

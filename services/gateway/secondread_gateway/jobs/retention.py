@@ -8,7 +8,7 @@ from collections import Counter
 from secondread.serving.logs import as_error, log
 from secondread.serving.service import Policy
 from secondread.store import Entry, Store
-from secondread.store.records import job_key, load, update
+from secondread.store.records import encode, job_key, load, update
 from secondread.store.usage import KINDS, kind_of
 from secondread.v1.records_pb2 import JobRecord, SlideRecord
 from secondread_gateway import metrics
@@ -18,7 +18,7 @@ _SWEEP_EVERY_S = 300
 _WALK_EVERY_S = 900
 _REST_PER_WALK = 20  # A large store is walked less often, so that walking costs little.
 _DAY_S = 86_400
-_REMOVING_BYTES = SlideRecord(removing=True).ByteSize()
+_REMOVING_BYTES = len(encode(SlideRecord(removing=True)))
 
 
 def keep_up(store: Store, policy: Policy, stopping: threading.Event) -> None:
@@ -53,7 +53,7 @@ def expire(store: Store, policy: Policy, now: float) -> Counter[str]:
             continue
         sizes[kind] += entry.size
         match entry.key.split("/"):
-            case ["slides", sha256, "record"] if entry.size == _REMOVING_BYTES:
+            case ["slides", sha256, "record"] if 0 < entry.size <= _REMOVING_BYTES:
                 # Until a removal that was cut short is finished, the slide cannot be sent again.
                 deletion.remove_slide(store, sha256, 0, spare_if_used=False)
             case ["slides", sha256, "record"] if entry.size and sha256 not in in_use:
