@@ -1,8 +1,18 @@
+from itertools import product
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from secondread.v1.classifier_pb2 import BagVerdict
-from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED, NEEDS_REVIEW, OUT_OF_FOCUS, Coverage
+from secondread.v1.result_pb2 import (
+    CANNOT_ASSESS,
+    DECIDED,
+    NEEDS_REVIEW,
+    OUT_OF_FOCUS,
+    Coverage,
+    Gap,
+)
 from secondread_gateway import verdicts
 from secondread_gateway.verdicts import Verdict
 
@@ -44,7 +54,9 @@ def test_what_was_not_measured_holds_back_all_but_the_worst(label, share, unread
     assert (verdict.status == DECIDED) == (not advisory and (whole or label == 2))
     assert bool(verdict.reasons) == (verdict.status != DECIDED)
     if label < 2 and (unread or share < 0.5):
-        assert set(verdict.fields(CLASSES)) == {"status", "reasons"}
+        assert set(verdict.fields(CLASSES)) == {"status", "reasons", "possible"}
+    if label < 2 and not whole:
+        assert verdict.fields(CLASSES)["possible"][-1] == "worst"
 
 
 def test_the_cause_named_is_the_one_that_took_the_tissue():
@@ -52,8 +64,23 @@ def test_the_cause_named_is_the_one_that_took_the_tissue():
     assert verdicts.of_nothing_scored([], coverage).reasons[0].code == OUT_OF_FOCUS
 
 
-def test_a_slide_with_almost_no_nuclei_found_is_not_decided_mild():
-    answer = BagVerdict(status=DECIDED, label=0, probabilities=[0.9, 0.1])
-    for sparse_um2, status in (5, DECIDED), (9, NEEDS_REVIEW):
-        coverage = Coverage(tissue_um2=10, scored_um2=10, sparse_um2=sparse_um2)
-        assert verdicts.qualified(answer, 2, coverage, False, 0, False).status == status
+@pytest.mark.parametrize(
+    ("width_um", "suspicious", "possible"),
+    [(190, False, ["middling"]), (200, False, CLASSES[1:]), (40, True, CLASSES[1:])],
+)
+def test_a_wide_or_suspicious_gap_puts_the_worse_classes_back(width_um, suspicious, possible):
+    answer = BagVerdict(status=DECIDED, label=1, probabilities=[0, 0.9, 0.1], possible=[1])
+    gap = Gap(cause="fold", width_um=width_um, suspicious=suspicious)
+    coverage = Coverage(tissue_um2=100, scored_um2=99, gaps=[gap])
+    verdict = verdicts.qualified(answer, 3, coverage, False, 0, False)
+
+    assert verdict.fields(CLASSES)["possible"] == list(possible)
+    assert (verdict.status == DECIDED) == (len(possible) == 1)
+    assert all("folded" in reason.message for reason in verdict.reasons)
+
+
+@given(st.lists(st.sets(st.integers(0, 2), min_size=1), min_size=1, max_size=4))
+def test_a_case_may_be_any_class_that_its_worst_slide_may_be(sets):
+    slides = [Verdict(NEEDS_REVIEW, min(one), [0.4, 0.3, 0.3], possible=list(one)) for one in sets]
+    case = verdicts.worst(slides, 3, "slides")
+    assert case.not_ruled_out(3) == sorted({max(truth) for truth in product(*sets)})

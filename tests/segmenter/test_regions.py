@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from secondread.cover import Cover, TissueMap
 from secondread.geometry import Window
 from secondread.rasters import fill, trace
 from secondread_segmenter.regions.ducts import find_ducts_and_fields
 from secondread_segmenter.regions.fields import FIELD_UM, cut
-from secondread_segmenter.tissue.detection import Cover, TissueMap
 
 
 @given(arrays(np.bool_, st.tuples(st.integers(1, 9), st.integers(1, 9)), fill=st.nothing()))

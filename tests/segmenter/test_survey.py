@@ -6,6 +6,7 @@ import shapely
 from PIL import Image
 
 from secondread import messages, synthetic
+from secondread.cover import Cover, TissueMap
 from secondread.errors import SecondreadError
 from secondread.slides import Slide
 from secondread.v1.common_pb2 import Annotations, DrawnRegion, Polygon, RegionKind, Ring
@@ -80,9 +81,11 @@ def test_blank_glass_has_no_tile_and_no_region(image, workspace, side_px):
 def test_inked_tissue_is_asked_for_but_in_no_field(image, section, workspace):
     cv2.circle(section, (200, 250), 60, (20, 120, 80), -1)
     found = survey(SurveyRequest(slide=image(section)), workspace)
-    assert found.left_out_um2["pen"] == pytest.approx(np.pi * 240**2, rel=0.3)
+    asked = TissueMap.decode(workspace.store.get(found.tissue))
+    inked_um2 = np.count_nonzero(asked.cover == Cover.PEN) * asked.mpp**2
+    assert inked_um2 == pytest.approx(np.pi * 240**2, rel=0.3)
     scored = sum(region.area_um2 for region in found.regions)
-    assert scored + found.left_out_um2["pen"] == found.tissue_um2
+    assert scored + inked_um2 == found.tissue_um2
 
 
 def test_drawn_regions_select_the_tiles(ask):

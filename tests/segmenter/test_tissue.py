@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from secondread import synthetic
+from secondread.cover import Cover
 from secondread.geometry import Frame
 from secondread.slides import open_path
-from secondread_segmenter.tissue.detection import Cover, find_tissue
+from secondread_segmenter.tissue.detection import find_tissue
 
 MPP = 8
 BLOCK = np.s_[100:400, 100:400]

@@ -18,10 +18,14 @@ _STEP = round(FOCUS_MPP / GREY_MPP)
 
 @dataclass(frozen=True, eq=False)
 class Focus:
-    """`blurred` and `sharp` are masks at `GREY_MPP`. Glass, fat and lumens are in neither."""
+    """`blurred` and `sharp` are masks at `GREY_MPP`. Glass, fat and lumens are in neither.
+
+    `soft` is all that has no fine detail, stained or not.
+    """
 
     blurred: BoolArray
     sharp: BoolArray
+    soft: BoolArray
     sharpness: float
 
 
@@ -42,4 +46,4 @@ def judge_focus(maps: Maps, inside: BoolArray) -> Focus:
     stained = inside & (maps.grey < gaps)
     fine_total, coarse_total = maps.detail[cells].sum(axis=0, dtype=np.float64)
     sharpness = float(np.sqrt(fine_total / max(coarse_total, 1)))
-    return Focus(stained & ~sharp, stained & sharp, sharpness)
+    return Focus(stained & ~sharp, stained & sharp, inside & ~sharp, sharpness)

@@ -40,7 +40,7 @@ def measure_tile(
     `read` gives the RGB of any window inside `whole`, the slide at the nuclei's resolution. Each
     value depends on nearby pixels alone, so it is the same whatever the size of the tiles.
     """
-    window = _needed(tile, nuclei)
+    window = needed(tile, nuclei)
     inside = window.clipped(whole)
     rows, columns = inside.within(window)
     # Mirrored beyond the slide's edge, which would otherwise be the sharpest thing in it.
@@ -70,7 +70,8 @@ def measure_tile(
     return Measurements({"x_um": x_um, "y_um": y_um, **compact}, map_tile(smooth, window, tile))
 
 
-def _needed(tile: Window, nuclei: Nuclei) -> Window:
+def needed(tile: Window, nuclei: Nuclei) -> Window:
+    """The window that `measure_tile` reads, as far as it lies on the slide."""
     mapped = window_at(window_at(tile, FOCUS_MPP), nuclei.mpp)
     boxes = np.vstack([nuclei.boxes, [mapped.x_px, mapped.y_px, mapped.width_px, mapped.height_px]])
     left, top = boxes[:, :2].min(axis=0).tolist()

@@ -5,17 +5,18 @@ holds back every class but the worst.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from secondread.v1 import result_pb2 as pb
 from secondread.v1.classifier_pb2 import BagVerdict
-from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED, NEEDS_REVIEW, Coverage, Reason
+from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED, NEEDS_REVIEW, Coverage, Gap, Reason
 
 SCORED_FOR_A_DECISION = 0.9
 SCORED_FOR_A_LEANING = 0.5
-MOST_SPARSE = 0.75
+WIDEST_GAP_UM = 200.0
+"""Unread tissue in which a circle this wide fits could hide a lesion."""
 
 _NOTHING_SCORED = {
     pb.NO_TISSUE: "No tissue was found. Check the image, and any regions drawn on it.",
@@ -24,6 +25,18 @@ _NOTHING_SCORED = {
     pb.UNLIKE_TRAINING_DATA: "The stain or the tissue is unlike the training data.",
     pb.ARTEFACT: "The tissue is inked, folded or damaged.",
     pb.UNREADABLE: "Part of the file could not be read. Copy it again, or scan it again.",
+}
+_CAUSES = {
+    "pen": (pb.ARTEFACT, "under ink"),
+    "fold": (pb.ARTEFACT, "folded"),
+    "coverslip": (pb.ARTEFACT, "under a coverslip's edge"),
+    "artefact": (pb.ARTEFACT, "in a region spoilt by ink or folds"),
+    "blur": (pb.OUT_OF_FOCUS, "blurred, or under a bubble"),
+    "not_scanned": (pb.UNREADABLE, "absent from the file"),
+    "unreadable": (pb.UNREADABLE, "damaged in the file"),
+    "too_few_nuclei": (pb.TOO_FEW_NUCLEI, "too sparse or too small for this model to score"),
+    "unlike_training_data": (pb.UNLIKE_TRAINING_DATA, "unlike the training data"),
+    "not_scored": (pb.ARTEFACT, "not scored"),
 }
 
 
@@ -35,6 +48,26 @@ class Verdict:
     label: int = 0
     probabilities: Sequence[float] = ()
     reasons: Sequence[Reason] = ()
+    possible: Sequence[int] = ()
+    """The classes that are not ruled out, if it is not decided. Empty stands for all."""
+
+    def not_ruled_out(self, classes: int) -> list[int]:
+        if self.status == DECIDED:
+            return [self.label]
+        if self.status == CANNOT_ASSESS or not self.possible:
+            return list(range(classes))
+        return sorted({self.label, *self.possible})
+
+    def incomplete(
+        self,
+        code: "pb.ReasonCode.ValueType",
+        message: str,
+        classes: int,
+        status: "pb.Status.ValueType" = NEEDS_REVIEW,
+    ) -> "Verdict":
+        """Doubted for what was not read, which may be of any worse class."""
+        possible = range(self.not_ruled_out(classes)[0], classes)
+        return replace(self.doubted(code, message, status), possible=tuple(possible))
 
     def doubted(
         self, code: "pb.ReasonCode.ValueType", message: str, status: "pb.Status.ValueType"
@@ -44,13 +77,14 @@ class Verdict:
 
     def fields(self, classes: Sequence[str]) -> dict[str, Any]:
         """For any result message."""
+        possible = [classes[label] for label in self.not_ruled_out(len(classes))]
+        always = {"status": self.status, "reasons": self.reasons, "possible": possible}
         if self.status == CANNOT_ASSESS:
-            return {"status": self.status, "reasons": self.reasons}
+            return always
         return {
-            "status": self.status,
+            **always,
             "label": classes[self.label],
             "probabilities": dict(zip(classes, self.probabilities, strict=True)),
-            "reasons": self.reasons,
         }
 
 
@@ -70,10 +104,13 @@ def of_nothing_scored(causes: Sequence["pb.ReasonCode.ValueType"], coverage: Cov
     lost_um2 = coverage.left_out_um2
     if pb.UNREADABLE not in causes and sum(lost_um2.values()) > coverage.tissue_um2 / 2:
         most = max(sorted(lost_um2), key=lost_um2.__getitem__)
-        named = {"blur": pb.OUT_OF_FOCUS, **{n.lower(): v for n, v in pb.ReasonCode.items()}}
-        return cannot_assess(named.get(most, pb.ARTEFACT))
+        return cannot_assess(_CAUSES[most][0])
     known = Counter(cause for cause in causes if cause in _NOTHING_SCORED)
     return cannot_assess(known.most_common(1)[0][0] if known else pb.NO_TISSUE)
+
+
+def bars_a_mild_class(gap: Gap) -> bool:
+    return gap.width_um >= WIDEST_GAP_UM or gap.suspicious
 
 
 def qualified(
@@ -84,32 +121,50 @@ def qualified(
     drawn_failed: int,
     advisory: bool,
 ) -> Verdict:
-    verdict = Verdict(answer.status, answer.label, list(answer.probabilities), list(answer.reasons))
-    share = coverage.scored_um2 / coverage.tissue_um2 if coverage.tissue_um2 else 0
+    probabilities, reasons = list(answer.probabilities), list(answer.reasons)
+    verdict = Verdict(answer.status, answer.label, probabilities, reasons, tuple(answer.possible))
     if verdict.label < classes - 1:
-        if unreadable:
-            verdict = verdict.doubted(pb.UNREADABLE, _NOTHING_SCORED[pb.UNREADABLE], CANNOT_ASSESS)
-        if drawn_failed:
-            message = f"{drawn_failed} of the drawn regions could not be scored."
-            verdict = verdict.doubted(pb.INCOMPLETE, message, NEEDS_REVIEW)
-        if share < SCORED_FOR_A_DECISION:
-            causes = ", ".join(sorted(coverage.left_out_um2)).replace("_", " ") or "not reached"
-            message = f"Only {int(share * 100)}% of the tissue was scored (left out: {causes})."
-            status = CANNOT_ASSESS if share < SCORED_FOR_A_LEANING else NEEDS_REVIEW
-            verdict = verdict.doubted(pb.INCOMPLETE, message, status)
-        if coverage.sparse_um2 > MOST_SPARSE * coverage.tissue_um2:
-            message = (
-                f"{coverage.sparse_um2 / coverage.tissue_um2:.0%} of the tissue has too few nuclei "
-                "for a score. That may be fat, or cells too pale to find."
-            )
-            verdict = verdict.doubted(pb.INCOMPLETE, message, NEEDS_REVIEW)
+        for code, message, status in _doubts(coverage, unreadable, drawn_failed):
+            verdict = verdict.incomplete(code, message, classes, status)
     if advisory and verdict.status != CANNOT_ASSESS:
         message = (
             "This model has not seen your laboratory's slides, so it gives a leaning only. Train "
             "on your own cases for decisions."
         )
-        verdict = verdict.doubted(pb.ADVISORY_MODEL, message, NEEDS_REVIEW)
+        verdict = replace(verdict.doubted(pb.ADVISORY_MODEL, message, NEEDS_REVIEW), possible=())
     return verdict
+
+
+def _doubts(
+    coverage: Coverage, unreadable: bool, drawn_failed: int
+) -> Iterator[tuple["pb.ReasonCode.ValueType", str, "pb.Status.ValueType"]]:
+    if unreadable:
+        yield pb.UNREADABLE, _NOTHING_SCORED[pb.UNREADABLE], CANNOT_ASSESS
+    if drawn_failed:
+        message = f"{drawn_failed} of the drawn regions could not be scored."
+        yield pb.INCOMPLETE, message, NEEDS_REVIEW
+    share = coverage.scored_um2 / coverage.tissue_um2 if coverage.tissue_um2 else 0
+    if share < SCORED_FOR_A_DECISION:
+        causes = ", ".join(sorted(coverage.left_out_um2)).replace("_", " ") or "not reached"
+        message = f"Only {int(share * 100)}% of the tissue was scored (left out: {causes})."
+        yield (
+            pb.INCOMPLETE,
+            message,
+            CANNOT_ASSESS if share < SCORED_FOR_A_LEANING else NEEDS_REVIEW,
+        )
+    barring = [gap for gap in coverage.gaps if bars_a_mild_class(gap)]
+    for cause in dict.fromkeys(gap.cause for gap in barring):
+        gap = next(gap for gap in barring if gap.cause == cause)
+        why = (
+            "What shows in or beside it is suspicious"
+            if gap.suspicious
+            else "It could hide a lesion"
+        )
+        message = (
+            f"Tissue {gap.width_um:,.0f} µm across, at x {gap.x:.0f}, y {gap.y:.0f}, is "
+            f"{_CAUSES[cause][1]}. {why}."
+        )
+        yield pb.INCOMPLETE, message, NEEDS_REVIEW
 
 
 def worst(verdicts: Sequence[Verdict], classes: int, parts: str) -> Verdict:
@@ -127,5 +182,8 @@ def worst(verdicts: Sequence[Verdict], classes: int, parts: str) -> Verdict:
     others = sum(verdict.status != DECIDED for verdict in verdicts if verdict is not chosen)
     if others and chosen.label < classes - 1 and chosen.status != CANNOT_ASSESS:
         message = f"{others} more of its {parts} could not be decided."
-        return chosen.doubted(pb.INCOMPLETE, message, NEEDS_REVIEW)
-    return chosen
+        chosen = chosen.doubted(pb.INCOMPLETE, message, NEEDS_REVIEW)
+    # The worst part is no milder than the mildest that any one part can be.
+    sets = [verdict.not_ruled_out(classes) for verdict in verdicts]
+    least = max(one[0] for one in sets)
+    return replace(chosen, possible=sorted({n for one in sets for n in one if n >= least}))

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from secondread.v1 import common_pb2 as _common_pb2
+from secondread.v1 import result_pb2 as _result_pb2
 from secondread.v1 import work_pb2 as _work_pb2
 import builtins as _builtins
 import sys
@@ -58,35 +59,15 @@ Global___SurveyRequest: _TypeAlias = SurveyRequest  # noqa: Y015
 class SurveyResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    @_typing.final
-    class LeftOutUm2Entry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        value: _builtins.float
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _builtins.float = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
     FRAME_FIELD_NUMBER: _builtins.int
     TILES_FIELD_NUMBER: _builtins.int
     REGIONS_FIELD_NUMBER: _builtins.int
     FIND_DUCTS_FIELD_NUMBER: _builtins.int
     TISSUE_FIELD_NUMBER: _builtins.int
     TISSUE_UM2_FIELD_NUMBER: _builtins.int
-    LEFT_OUT_UM2_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
+    SCENES_FIELD_NUMBER: _builtins.int
     find_ducts: _builtins.bool
     """The regions are fields, which FindRegions should replace."""
     tissue: _builtins.str
@@ -106,16 +87,16 @@ class SurveyResponse(_message.Message):
         """Drawn ones, the one small image, or fields. None for blank glass."""
 
     @_builtins.property
-    def left_out_um2(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """The part of that left out: "pen", "fold", "blur", ..."""
-
-    @_builtins.property
     def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Things that the user should know, such as a clipped region."""
 
     @_builtins.property
     def origin(self) -> _common_pb2.Origin:
         """The scanner, and the resolutions stated and in effect."""
+
+    @_builtins.property
+    def scenes(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.Scene]:
+        """If the file has several."""
 
     def __init__(
         self,
@@ -126,13 +107,13 @@ class SurveyResponse(_message.Message):
         find_ducts: _builtins.bool = ...,
         tissue: _builtins.str = ...,
         tissue_um2: _builtins.float = ...,
-        left_out_um2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         notes: _abc.Iterable[_builtins.str] | None = ...,
         origin: _common_pb2.Origin | None = ...,
+        scenes: _abc.Iterable[_result_pb2.Scene] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["find_ducts", b"find_ducts", "frame", b"frame", "left_out_um2", b"left_out_um2", "notes", b"notes", "origin", b"origin", "regions", b"regions", "tiles", b"tiles", "tissue", b"tissue", "tissue_um2", b"tissue_um2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["find_ducts", b"find_ducts", "frame", b"frame", "notes", b"notes", "origin", b"origin", "regions", b"regions", "scenes", b"scenes", "tiles", b"tiles", "tissue", b"tissue", "tissue_um2", b"tissue_um2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

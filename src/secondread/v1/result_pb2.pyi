@@ -473,6 +473,48 @@ class Extent(_message.Message):
 Global___Extent: _TypeAlias = Extent  # noqa: Y015
 
 @_typing.final
+class Scene(_message.Message):
+    """Where one of a file's scenes lies in the frame. Its own pixel x is at `x_px` + x * `scale_x`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    X_PX_FIELD_NUMBER: _builtins.int
+    Y_PX_FIELD_NUMBER: _builtins.int
+    WIDTH_PX_FIELD_NUMBER: _builtins.int
+    HEIGHT_PX_FIELD_NUMBER: _builtins.int
+    SCALE_X_FIELD_NUMBER: _builtins.int
+    SCALE_Y_FIELD_NUMBER: _builtins.int
+    x_px: _builtins.int
+    """Its left edge."""
+    y_px: _builtins.int
+    """Its top edge."""
+    width_px: _builtins.int
+    """In the frame's pixels."""
+    height_px: _builtins.int
+    """In the frame's pixels."""
+    scale_x: _builtins.float
+    """The frame's pixels for each of its own, across."""
+    scale_y: _builtins.float
+    """The frame's pixels for each of its own, down."""
+    def __init__(
+        self,
+        *,
+        x_px: _builtins.int = ...,
+        y_px: _builtins.int = ...,
+        width_px: _builtins.int = ...,
+        height_px: _builtins.int = ...,
+        scale_x: _builtins.float = ...,
+        scale_y: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["height_px", b"height_px", "scale_x", b"scale_x", "scale_y", b"scale_y", "width_px", b"width_px", "x_px", b"x_px", "y_px", b"y_px"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scene: _TypeAlias = Scene  # noqa: Y015
+
+@_typing.final
 class CoreResult(_message.Message):
     """The verdict on one core of a tissue array."""
 
@@ -706,6 +748,10 @@ class Result(_message.Message):
     ORIGIN_FIELD_NUMBER: _builtins.int
     CLASS_AREA_UM2_FIELD_NUMBER: _builtins.int
     EXTENT_FIELD_NUMBER: _builtins.int
+    IN_TRAINING_SET_FIELD_NUMBER: _builtins.int
+    SCENES_FIELD_NUMBER: _builtins.int
+    LOOK_DISTANCE_FIELD_NUMBER: _builtins.int
+    SCORE_PERCENTILE_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     """How far to rely on `label`."""
     label: _builtins.str
@@ -730,6 +776,12 @@ class Result(_message.Message):
     """The model was trained on generated images."""
     model_name: _builtins.str
     """The model's name, if it has one."""
+    in_training_set: _builtins.bool
+    """The model was trained or calibrated on this very image."""
+    look_distance: _builtins.float
+    """From the nearest calibrated look; over 1 is another."""
+    score_percentile: _builtins.float
+    """Among the calibration slides' scores, from 0 to 1."""
     @_builtins.property
     def probabilities(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """By class; they sum to 1."""
@@ -794,6 +846,10 @@ class Result(_message.Message):
     def extent(self) -> Global___Extent:
         """Of the worst class with any area. Unset if that is the mildest."""
 
+    @_builtins.property
+    def scenes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Scene]:
+        """If the file has several. They lie side by side in `frame`."""
+
     def __init__(
         self,
         *,
@@ -825,12 +881,23 @@ class Result(_message.Message):
         origin: _common_pb2.Origin | None = ...,
         class_area_um2: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         extent: Global___Extent | None = ...,
+        in_training_set: _builtins.bool = ...,
+        scenes: _abc.Iterable[Global___Scene] | None = ...,
+        look_distance: _builtins.float | None = ...,
+        score_percentile: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "error", b"error", "error_rates", b"error_rates", "extent", b"extent", "frame", b"frame", "origin", b"origin"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance", "_score_percentile", b"_score_percentile", "coverage", b"coverage", "error", b"error", "error_rates", b"error_rates", "extent", b"extent", "frame", b"frame", "look_distance", b"look_distance", "origin", b"origin", "score_percentile", b"score_percentile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accession", b"accession", "class_area_um2", b"class_area_um2", "classes", b"classes", "cores", b"cores", "coverage", b"coverage", "error", b"error", "error_rates", b"error_rates", "extent", b"extent", "frame", b"frame", "label", b"label", "model_name", b"model_name", "model_sha256", b"model_sha256", "notes", b"notes", "nuclei", b"nuclei", "origin", b"origin", "patients", b"patients", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "references", b"references", "region_count", b"region_count", "regions", b"regions", "slide_id", b"slide_id", "slide_sha256", b"slide_sha256", "software_version", b"software_version", "specimen_id", b"specimen_id", "status", b"status", "synthetic", b"synthetic"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance", "_score_percentile", b"_score_percentile", "accession", b"accession", "class_area_um2", b"class_area_um2", "classes", b"classes", "cores", b"cores", "coverage", b"coverage", "error", b"error", "error_rates", b"error_rates", "extent", b"extent", "frame", b"frame", "in_training_set", b"in_training_set", "label", b"label", "look_distance", b"look_distance", "model_name", b"model_name", "model_sha256", b"model_sha256", "notes", b"notes", "nuclei", b"nuclei", "origin", b"origin", "patients", b"patients", "possible", b"possible", "probabilities", b"probabilities", "reasons", b"reasons", "references", b"references", "region_count", b"region_count", "regions", b"regions", "scenes", b"scenes", "score_percentile", b"score_percentile", "slide_id", b"slide_id", "slide_sha256", b"slide_sha256", "software_version", b"software_version", "specimen_id", b"specimen_id", "status", b"status", "synthetic", b"synthetic"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__look_distance: _TypeAlias = _typing.Literal["look_distance"]  # noqa: Y015
+    _WhichOneofArgType__look_distance: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance"]  # noqa: Y015
+    _WhichOneofReturnType__score_percentile: _TypeAlias = _typing.Literal["score_percentile"]  # noqa: Y015
+    _WhichOneofArgType__score_percentile: _TypeAlias = _typing.Literal["_score_percentile", b"_score_percentile"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__look_distance) -> _WhichOneofReturnType__look_distance | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score_percentile) -> _WhichOneofReturnType__score_percentile | None: ...
 
 Global___Result: _TypeAlias = Result  # noqa: Y015
 

@@ -11,9 +11,10 @@ from secondread.store.parts import Part
 from secondread.v1.featurizer_pb2 import MeasureTilesRequest, MeasureTilesResponse
 from secondread.v1.work_pb2 import SlideRef, TileTable
 from secondread_featurizer.maps import FOCUS_MPP, Maps
-from secondread_featurizer.measurements import Measurements, measure_tile
+from secondread_featurizer.measurements import Measurements, measure_tile, needed
+from secondread_featurizer.sight import map_sight
 
-_VERSION = 1
+_VERSION = 2
 _MAPS = "-maps"  # After a table's key, this gives the key of the tile's maps.
 
 
@@ -21,14 +22,12 @@ def measure_tiles(request: MeasureTilesRequest, workspace: Workspace) -> Measure
     """Each tile is cached on its own, and one whose pixels cannot be read fails alone."""
     response = MeasureTilesResponse()
     for tile in request.tiles:
-        measured = response.tiles.add(tile=tile.tile)
         try:
-            measured.table = _measure(request.slide, tile, workspace)
-            measured.nuclei = tile.nuclei
+            response.tiles.append(_measure(request.slide, tile, workspace))
         except SecondreadError as error:
             if error.code != Code.BAD_INPUT:
                 raise
-            measured.error.CopyFrom(messages.from_error(error))
+            response.tiles.add(tile=tile.tile, error=messages.from_error(error))
     return response
 
 
@@ -40,14 +39,24 @@ def load_measurements(tile: TileTable, workspace: Workspace) -> Measurements:
     return Measurements(columns, Maps(window, arrays["grey"], arrays["detail"]))
 
 
-def _measure(ref: SlideRef, tile: TileTable, workspace: Workspace) -> str:
+def _measure(ref: SlideRef, tile: TileTable, workspace: Workspace) -> TileTable:
     key = workspace.key("measurements", _VERSION, tile.tile, tile.table, slide=ref)
-    if workspace.store.exists(key) and workspace.store.exists(key + _MAPS):
-        return key
-    nuclei = Nuclei.from_table(workspace.table(tile.table))
-    with workspace.slide(ref) as slide:
+    table = f"{key}-table"
+
+    def compute() -> TileTable:
+        nuclei = Nuclei.from_table(workspace.table(tile.table))
         window = window_at(messages.to_window(tile.tile), nuclei.mpp)
-        measured = measure_tile(slide.read, slide.frame.whole(nuclei.mpp), window, nuclei)
-    maps = Part({}, {"grey": measured.maps.grey, "detail": measured.maps.detail})
-    workspace.store.put(key + _MAPS, maps.encode())
-    return workspace.put_table(key, pa.table(measured.nuclei))
+        with workspace.slide(ref) as slide:
+            whole = slide.frame.whole(nuclei.mpp)
+            around = needed(window, nuclei).clipped(whole)
+            rgb, seen = slide.read_seen(around, strict=True)
+        measured = measure_tile(lambda _: rgb, whole, window, nuclei)
+        own = window.clipped(whole).within(around)
+        sight = map_sight(rgb[own], seen[own], nuclei.mpp, measured)
+        maps = Part({}, {"grey": measured.maps.grey, "detail": measured.maps.detail})
+        workspace.store.put(table + _MAPS, maps.encode())
+        workspace.put_table(table, pa.table(measured.nuclei))
+        return TileTable(tile=tile.tile, table=table, nuclei=tile.nuclei, cover=sight.encode())
+
+    reply = workspace.reply(key, TileTable, compute)
+    return reply if workspace.store.exists(table + _MAPS) else compute()

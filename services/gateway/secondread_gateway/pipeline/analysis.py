@@ -9,7 +9,7 @@ from secondread.v1 import result_pb2
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest
 from secondread.v1.jobs_pb2 import Analysis, Job
 from secondread.v1.models_pb2 import Manifest
-from secondread.v1.result_pb2 import CaseResult, Result
+from secondread.v1.result_pb2 import CaseResult, ErrorRates, Result
 from secondread_gateway import verdicts
 from secondread_gateway.models.files import ModelFile
 from secondread_gateway.pipeline import exports
@@ -35,6 +35,9 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
 
     patients = _cores_by_patient(run, specimens, fitted.classifier, manifest)
 
+    recipe, learnt_from = manifest.recipe, {*manifest.trained_on, *manifest.calibrated_on}
+    rates = ErrorRates(miss_rate=recipe.miss_rate, false_alarm_rate=recipe.false_alarm_rate)
+
     def identity(specimen: Specimen) -> Result:
         return Result(
             classes=classes,
@@ -45,6 +48,9 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
             model_sha256=run.model,
             software_version=__version__,
             synthetic=manifest.synthetic,
+            model_name=manifest.name,
+            error_rates=None if manifest.advisory else rates,
+            in_training_set=specimen.input.sha256 in learnt_from,
         )
 
     def conclude(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:
@@ -56,16 +62,17 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
         result.MergeFrom(identity(specimen))
         features = exports.region_features(run, specimen)
         exports.write_regions_csv(run, specimen, result, features)
+        exports.write_squares_csv(run, specimen, result)
         write_slide_report(run, specimen, result, features, analysis.nucleus_outlines)
         return result, verdict
 
     summaries, found = [], []
     for specimen in specimens:
-        result, verdict = guarded(specimen, conclude, specimen) or _failure(specimen)
+        result, verdict = guarded(specimen, conclude, specimen) or _failure(specimen, classes)
         if specimen.error:
             result.MergeFrom(identity(specimen))
         exports.write_result_json(run, specimen, result)
-        del result.regions[_TOP_REGIONS:], result.references[:]
+        del result.regions[_TOP_REGIONS:], result.coverage.gaps[_TOP_REGIONS:], result.references[:]
         summaries.append(Result.FromString(result.SerializeToString()))  # Lets the rest be freed.
         found.append(verdict)
     case = verdicts.worst(found, len(classes), "slides")
@@ -82,7 +89,7 @@ def _cores_by_patient(
         answers = guarded(specimen, predict, run, classifier, bags, False)
         if answers is None:
             for entry in (entry for entry in specimen.input.array.map.entries if not entry.control):
-                patients[entry.patient].append(_failure(specimen)[1])
+                patients[entry.patient].append(_failure(specimen, ())[1])
             continue
         for bag, answer in zip(bags, answers.verdicts, strict=True):
             verdict = bag.verdict(answer, len(manifest.classes), manifest.advisory)
@@ -90,10 +97,10 @@ def _cores_by_patient(
     return {patient: cores for patient, cores in patients.items() if patient}
 
 
-def _failure(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:
+def _failure(specimen: Specimen, classes: Sequence[str]) -> tuple[Result, verdicts.Verdict]:
     assert specimen.error
     verdict = verdicts.cannot_assess(result_pb2.UNREADABLE, specimen.error.message)
-    return Result(**verdict.fields(()), error=from_error(specimen.error)), verdict
+    return Result(**verdict.fields(classes), error=from_error(specimen.error)), verdict
 
 
 def _export_nuclei(run: Run, specimen: Specimen) -> None:

@@ -6,12 +6,14 @@ replicas busy.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import shapely
 
+from secondread.cover import TissueMap
 from secondread.errors import SecondreadError
-from secondread.messages import outline_um
+from secondread.messages import outline_um, to_window
 from secondread.v1 import common_pb2
 from secondread.v1.common_pb2 import Annotations, DrawnRegion
 from secondread.v1.featurizer_pb2 import MeasureTilesRequest, SummariseRegionsRequest
@@ -20,12 +22,14 @@ from secondread.v1.regions_pb2 import FindRegionsRequest, SurveyRequest
 from secondread.v1.texton_pb2 import EncodeRequest
 from secondread.v1.work_pb2 import Region, Tile, TileTable
 from secondread_gateway.pipeline.cores import find_cores
+from secondread_gateway.pipeline.coverage import inside, seen_map
 from secondread_gateway.pipeline.run import Run
-from secondread_gateway.pipeline.specimens import Batch, Specimen, each, spread, tile_um
+from secondread_gateway.pipeline.specimens import Batch, Ground, Specimen, each, spread, tile_um
 
 WithTiles = Callable[[Run, Specimen, Sequence[TileTable]], None]
 
 _TILES_A_CALL = 4
+_FEW_TILES = 32  # These go one to a call, to keep all replicas busy.
 _BATCH_UM2 = 4e6
 _BATCH_REGIONS = 128
 
@@ -50,17 +54,31 @@ def find_tissue(run: Run, specimens: Sequence[Specimen]) -> None:
     each(run, "tissue", specimens, survey)
 
 
+def asked_map(run: Run, specimen: Specimen) -> TissueMap:
+    return TissueMap.of_part(run.workspace.part(specimen.survey.tissue, "tissue map"))
+
+
+def tile_runs(specimen: Specimen) -> list[list[Tile]]:
+    """The tiles in reading order, as short runs that lie side by side."""
+    size = _TILES_A_CALL if len(specimen.survey.tiles) > _FEW_TILES else 1
+    runs: list[list[Tile]] = []
+    follows = None
+    for tile in specimen.survey.tiles:
+        if (tile.x_px, tile.y_px) != follows or len(runs[-1]) == size:
+            runs.append([])
+        runs[-1].append(tile)
+        follows = tile.x_px + tile.width_px, tile.y_px
+    return runs
+
+
 def find_nuclei(
     run: Run, specimens: Sequence[Specimen], segmenter: str, then: WithTiles | None = None
 ) -> None:
     """Outline and measure each batch of tiles, `then` do more while it is still decoded."""
-    total = sum(len(specimen.survey.tiles) for specimen in specimens)
-    size = min(math.ceil(total / (4 * run.width)), _TILES_A_CALL) or 1
 
-    def batches(specimen: Specimen) -> list[Sequence[Tile]]:
-        specimen.nuclei, specimen.measured, specimen.unreadable = [], [], []
-        tiles = specimen.survey.tiles
-        return [tiles[start : start + size] for start in range(0, len(tiles), size)]
+    def batches(specimen: Specimen) -> list[list[Tile]]:
+        specimen.nuclei, specimen.measured, specimen.unreadable, specimen.sight = [], [], [], []
+        return tile_runs(specimen)
 
     def work(specimen: Specimen, tiles: Sequence[Tile]) -> list[tuple[TileTable, TileTable]]:
         request = SegmentTilesRequest(slide=specimen.ref, tiles=tiles, part=segmenter)
@@ -75,6 +93,8 @@ def find_nuclei(
     for specimen, pairs in spread(run, "nuclei", specimens, batches, work):
         for nuclei, measured in pairs:
             if measured.table:
+                specimen.sight.append(measured.cover)
+                measured.ClearField("cover")  # Requests that name the tile need not carry it.
                 specimen.nuclei.append(nuclei)
                 specimen.measured.append(measured)
             else:
@@ -105,6 +125,19 @@ def describe_regions(run: Run, specimens: Sequence[Specimen]) -> None:
 
     each(run, "ducts", [one for one in specimens if one.survey.find_ducts], find_ducts)
     spread(run, "regions", specimens, with_tiles, summarise)
+    each(run, "coverage", specimens, lambda specimen: _lay_grounds(run, specimen))
+
+
+def _lay_grounds(run: Run, specimen: Specimen) -> None:
+    failed = [to_window(table.tile) for table in specimen.unreadable]
+    seen = seen_map(asked_map(run, specimen), map(TissueMap.decode, specimen.sight), failed)
+    if not specimen.is_array:
+        specimen.grounds = {0: Ground(seen.encode(), specimen.survey.tissue_um2)}
+        return
+    for core in specimen.regions:
+        part, mask = inside(seen, outline_um(core))
+        own = replace(part, cover=part.cover * mask)
+        specimen.grounds[core.id] = Ground(own.encode(), core.tissue_um2 + core.artefact_um2)
 
 
 def count_textons(run: Run, specimens: Sequence[Specimen], settings: EncodeRequest) -> None:

@@ -69,12 +69,29 @@ def write_regions_csv(
         write_csv(file, header + [feature.name for feature in FEATURES], rows())
 
 
+def write_squares_csv(run: Run, specimen: Specimen, result: Result) -> None:
+    """The heat map: each scored square's top left corner and size, in level-0 pixels."""
+    if not (heat := specimen.heat):
+        return
+    width, height = heat.side_um / result.frame.mpp_x, heat.side_um / result.frame.mpp_y
+    columns = heat.columns, heat.rows, heat.tissue, heat.scores, heat.labels
+    rows = (
+        [
+            *(round(px, 1) for px in (column * width, row * height, width, height)),
+            *(round(tissue, 2), round(score, 4), result.classes[label]),
+        ]
+        for column, row, tissue, score, label in zip(*(c.tolist() for c in columns), strict=True)
+    )
+    with run.writing_text(specimen.folder + "squares.csv") as file:
+        write_csv(file, ["x", "y", "width", "height", "tissue", "score", "label"], rows)
+
+
 def _plain(message: Message) -> dict[str, object]:
     fields = MessageToDict(
         message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
     order = message.DESCRIPTOR.fields_by_name
     return {
-        name: dict(sorted(value.items())) if name == "probabilities" else value
+        name: dict(sorted(value.items())) if name in ("probabilities", "class_area_um2") else value
         for name, value in sorted(fields.items(), key=lambda item: order[item[0]].number)
     }

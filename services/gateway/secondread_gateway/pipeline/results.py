@@ -1,17 +1,31 @@
 """Building a slide's result from its bags and the classifier's answers."""
 
-from collections import Counter
+import statistics
 from collections.abc import Mapping, Sequence
-
-import shapely
 
 from secondread.messages import from_shape, outline_um
 from secondread.v1.classifier_pb2 import PredictResponse
-from secondread.v1.result_pb2 import CoreResult, Coverage, PatientResult, RegionResult, Result
+from secondread.v1.result_pb2 import CANNOT_ASSESS, CoreResult, PatientResult, RegionResult, Result
 from secondread_gateway import verdicts
-from secondread_gateway.pipeline.bags import Bag, Row
+from secondread_gateway.pipeline.bags import Bag, Row, predict
+from secondread_gateway.pipeline.coverage import in_pixels, summed
+from secondread_gateway.pipeline.patch_heat import HeatMap
+from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 from secondread_gateway.verdicts import Verdict
+
+
+def explained(
+    run: Run,
+    specimen: Specimen,
+    bags: Sequence[Bag],
+    classifier: str,
+    classes: Sequence[str],
+    advisory: bool,
+) -> Result:
+    """The result of some bags of one specimen, with their explanations and without patients."""
+    answers = predict(run, classifier, bags, explain=True)
+    return slide_result(specimen, bags, answers, classes, advisory, {})[0]
 
 
 def slide_result(
@@ -22,21 +36,38 @@ def slide_result(
     advisory: bool,
     patients: Mapping[str, Sequence[Verdict]],
 ) -> tuple[Result, Verdict]:
-    """`patients` has the verdicts on each patient's cores, on all of the job's arrays."""
+    """`patients` has the verdicts on each patient's cores, on all of the job's arrays.
+
+    The specimen is given its heat map.
+    """
     pairs = list(zip(bags, answers.verdicts, strict=True))
-    found = [bag.verdict(answer, len(classes), advisory) for bag, answer in pairs]
+    coverages = [bag.coverage(answer) for bag, answer in pairs]
+    found = [
+        bag.verdict(answer, len(classes), advisory, coverage)
+        for (bag, answer), coverage in zip(pairs, coverages, strict=True)
+    ]
     verdict = verdicts.worst(found, len(classes), "cores")
     rows = [row for bag, answer in pairs for row in bag.rows(answer)]
-    rows.sort(key=lambda row: (not row.score.HasField("score"), -row.score.score))
+    rows.sort(key=lambda row: (not row.score.HasField("score"), -row.score.score, -row.heat))
     result = Result(
         **verdict.fields(classes),
         region_count=len(rows),
         nuclei=sum(tile.nuclei for tile in specimen.nuclei),
-        coverage=_summed([bag.coverage(answer) for bag, answer in pairs]),
+        coverage=summed(coverages),
         references=answers.references,
         notes=_notes(specimen),
         frame=specimen.survey.frame,
+        origin=specimen.survey.origin,
+        scenes=specimen.survey.scenes,
     )
+    for name in ("look_distance", "score_percentile"):
+        if values := [getattr(answer, name) for _, answer in pairs if answer.HasField(name)]:
+            setattr(result, name, statistics.median(values))
+    answered = [(grid, answer) for bag, answer in pairs for grid in bag.grids if bag.scorable]
+    specimen.heat = HeatMap.of(answered) if answered else None
+    if specimen.heat and verdict.status != CANNOT_ASSESS:
+        extent = specimen.heat.extent(classes, result.frame)
+        result.MergeFrom(Result(class_area_um2=specimen.heat.areas_um2(classes), extent=extent))
     names = _region_names(specimen)
     for rank, row in enumerate(rows, 1):
         result.regions.append(_region(specimen, row, rank, names.get(row.region.id, "")))
@@ -51,14 +82,11 @@ def slide_result(
 
 def _region(specimen: Specimen, row: Row, rank: int, name: str) -> RegionResult:
     frame, scored = specimen.survey.frame, row.score.HasField("score")
-    outline_px = shapely.transform(
-        outline_um(row.region), lambda points: (points / (frame.mpp_x, frame.mpp_y)).round(2)
-    )
     return RegionResult(
         id=row.region.id,
         name=name,
         kind=row.region.kind,
-        polygons=from_shape(outline_px),
+        polygons=from_shape(in_pixels(outline_um(row.region), frame)),
         area_um2=row.region.area_um2,
         nuclei=row.state.nuclei,
         rank=rank if scored else 0,
@@ -96,18 +124,6 @@ def _add_cores(
                     **(verdict.fields(classes) if verdict else {}),
                 )
             )
-
-
-def _summed(coverages: Sequence[Coverage]) -> Coverage:
-    left_out: Counter[str] = Counter()
-    for coverage in coverages:
-        left_out.update(coverage.left_out_um2)
-    return Coverage(
-        tissue_um2=sum(coverage.tissue_um2 for coverage in coverages),
-        scored_um2=sum(coverage.scored_um2 for coverage in coverages),
-        left_out_um2=left_out,
-        sparse_um2=sum(coverage.sparse_um2 for coverage in coverages),
-    )
 
 
 def _notes(specimen: Specimen) -> list[str]:

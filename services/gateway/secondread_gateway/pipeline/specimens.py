@@ -10,11 +10,13 @@ from secondread.errors import Code, SecondreadError
 from secondread.messages import to_error
 from secondread.serving.logs import as_error
 from secondread.v1.arrays_pb2 import Core
-from secondread.v1.classifier_pb2 import RegionTables
+from secondread.v1.classifier_pb2 import RegionTables, SquareTables
 from secondread.v1.common_pb2 import MapEntry, SlideInput
 from secondread.v1.featurizer_pb2 import RegionState
 from secondread.v1.regions_pb2 import SurveyResponse
 from secondread.v1.work_pb2 import Region, SlideRef, SlideRegions, Tile, TileTable
+from secondread_gateway.pipeline.patch_grid import Grid
+from secondread_gateway.pipeline.patch_heat import HeatMap
 from secondread_gateway.pipeline.run import PASSING, Run
 
 Unit = TypeVar("Unit")
@@ -30,6 +32,15 @@ class Batch:
     regions: list[Region]
     tables: RegionTables = field(default_factory=RegionTables)
     states: Sequence[RegionState] = ()
+
+
+@dataclass
+class Ground:
+    """The tissue of one image or core. `seen` is an encoded `TissueMap` of what was seen of it."""
+
+    seen: bytes
+    tissue_um2: float
+    grid: Grid | None = None
 
 
 @dataclass
@@ -58,6 +69,14 @@ class Specimen:
     nuclei: list[TileTable] = field(default_factory=list)
     measured: list[TileTable] = field(default_factory=list)
     unreadable: list[TileTable] = field(default_factory=list)
+    sight: list[bytes] = field(default_factory=list)
+    """An encoded `TissueMap` for each tile that was read."""
+    grounds: dict[int, Ground] = field(default_factory=dict)
+    """By the id of each core's region, or else one, at 0."""
+    squares: dict[tuple[int, int], SquareTables] | None = None
+    """Under a patch model: each batch, by the corner of its first tile."""
+    heat: HeatMap | None = None
+    """Under a patch model, once it has a result with any score."""
     pictured: list[Tile] = field(default_factory=list)
     """The tiles that its report has pictures of, in any order."""
     batches: list[Batch] = field(default_factory=list)

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from secondread.arrays import BoolArray, FloatArray
+from secondread.cover import Cover, TissueMap
+from secondread.masks import bridged, grown, pieces, smaller_than
 from secondread_segmenter.regions.fields import cut
 from secondread_segmenter.regions.region import Region
-from secondread_segmenter.tissue.detection import Cover, TissueMap
-from secondread_segmenter.tissue.masks import bridged, grown, pieces, smaller_than
 
 _SMOOTHING_UM = 12.0
 _DENSE = 0.17  # Of the area is nuclei. A count would miss sheets of large, well-spaced ones.

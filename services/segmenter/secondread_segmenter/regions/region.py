@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from shapely.geometry.base import BaseGeometry
 
-from secondread.arrays import BoolArray, ByteArray, IntArray
+from secondread.arrays import BoolArray
+from secondread.cover import TissueMap, count_cover
 from secondread.geometry import Window
+from secondread.masks import grown
 from secondread.rasters import fill, window_at, window_over
-from secondread_segmenter.tissue.detection import Cover, TissueMap
-from secondread_segmenter.tissue.masks import grown
 
 Kind = Literal["DRAWN", "IMAGE", "FIELD", "DUCT", "CORE"]
 
@@ -40,11 +40,6 @@ def lay_over(
         _, usable, *spoilt = (outline.area * counts / max(counts.sum(), 1)).tolist()
         regions.append(Region(kind, outline, usable, sum(spoilt)))
     return regions, asked
-
-
-def count_cover(cover: ByteArray) -> IntArray:
-    """How many of the pixels have each `Cover`."""
-    return np.array([np.count_nonzero(cover == kind.value) for kind in Cover])
 
 
 def tiles_over(wanted: BoolArray, mpp: float, grid: list[Window]) -> list[Window]:

@@ -1,24 +1,26 @@
 """What to read of a slide and what to score, decided before any tile is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from secondread.cover import Cover, TissueMap
 from secondread.geometry import Frame, Window
 from secondread_segmenter.regions.fields import cut
-from secondread_segmenter.regions.region import Kind, Region, count_cover, lay_over, tiles_over
-from secondread_segmenter.tissue.detection import SMALL_IMAGE_UM2, Cover, TissueMap
+from secondread_segmenter.regions.region import Kind, Region, lay_over, tiles_over
+from secondread_segmenter.tissue.detection import SMALL_IMAGE_UM2
 
 
 @dataclass(frozen=True)
 class Survey:
-    """`tissue_um2` is all the tissue asked for, and `left_out_um2` the spoilt part, by cause."""
+    """`asked` maps the tissue asked for, and `tissue_um2` is its area, artefacts included."""
 
     tiles: list[Window]
     regions: list[Region]
+    asked: TissueMap
     tissue_um2: float
-    left_out_um2: dict[str, float]
 
 
 def survey_slide(tissue: TissueMap, frame: Frame, grid: list[Window]) -> Survey:
@@ -26,11 +28,11 @@ def survey_slide(tissue: TissueMap, frame: Frame, grid: list[Window]) -> Survey:
     image = shapely.box(0, 0, frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
     if image.area <= SMALL_IMAGE_UM2 and tissue.cover.any():
         whole = survey_outlines(tissue, [image], "IMAGE", grid)
-        return Survey(grid, whole.regions, whole.tissue_um2, whole.left_out_um2)
+        return replace(whole, tiles=grid)
     usable = tissue.cover == Cover.TISSUE
-    areas_um2 = count_cover(tissue.cover) * tissue.mpp**2
+    tissue_um2 = np.count_nonzero(tissue.cover) * tissue.mpp**2
     fields = list(cut(usable, tissue.window, "FIELD"))
-    return _survey(tiles_over(usable, tissue.mpp, grid), fields, areas_um2.tolist())
+    return Survey(tiles_over(usable, tissue.mpp, grid), fields, tissue, tissue_um2)
 
 
 def survey_outlines(
@@ -38,13 +40,7 @@ def survey_outlines(
 ) -> Survey:
     """Given outlines are kept as they are, nested and overlapping ones too. Overlaps count once."""
     regions, asked = lay_over(tissue, outlines_um, kind)
-    counts = count_cover(tissue.cover[asked])
-    areas_um2 = shapely.union_all(outlines_um).area * counts / max(counts.sum(), 1)
-    tiles = tiles_over(asked & (tissue.cover != Cover.GLASS), tissue.mpp, grid)
-    return _survey(tiles, regions, areas_um2.tolist())
-
-
-def _survey(tiles: list[Window], regions: list[Region], areas_um2: list[float]) -> Survey:
-    spoilt = [kind for kind in Cover if kind > Cover.TISSUE and areas_um2[kind]]
-    left_out_um2 = {kind.name.lower(): areas_um2[kind] for kind in spoilt}
-    return Survey(tiles, regions, sum(areas_um2[Cover.TISSUE :]), left_out_um2)
+    wanted = replace(tissue, cover=tissue.cover * asked)
+    share = np.count_nonzero(wanted.cover) / max(np.count_nonzero(asked), 1)
+    tiles = tiles_over(wanted.cover > 0, tissue.mpp, grid)
+    return Survey(tiles, regions, wanted, shapely.union_all(outlines_um).area * share)

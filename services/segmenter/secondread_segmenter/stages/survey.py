@@ -1,33 +1,23 @@
 """Survey, and how its tissue map and regions are stored."""
 
-import zlib
-
-import numpy as np
-
 from secondread import messages
 from secondread.serving.workspace import Workspace
-from secondread.store.parts import Part
 from secondread.v1 import common_pb2, work_pb2
 from secondread.v1.regions_pb2 import SurveyRequest, SurveyResponse
+from secondread.v1.result_pb2 import Scene
 from secondread_segmenter.nuclei.tiles import MPP
 from secondread_segmenter.regions.drawn import check_resolution, fit_drawn
 from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
-from secondread_segmenter.tissue.detection import TissueMap, find_tissue
+from secondread_segmenter.tissue.detection import find_tissue
 
-_VERSION = 6
+_VERSION = 7
 _TILE_PX = 1024
 
 
 def survey(request: SurveyRequest, workspace: Workspace) -> SurveyResponse:
     key = workspace.key("survey", _VERSION, request, slide=request.slide)
     return workspace.reply(key, SurveyResponse, lambda: _survey(request, workspace, key))
-
-
-def load_tissue(key: str, workspace: Workspace) -> TissueMap:
-    part = workspace.part(key, "tissue map")
-    cover = np.frombuffer(zlib.decompress(part.arrays["cover"].tobytes()), np.uint8)
-    return TissueMap(cover.reshape(part.settings["shape"]), part.settings["mpp"])
 
 
 def from_region(number: int, region: Region) -> work_pb2.Region:
@@ -46,7 +36,8 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
     notes: list[str] = []
     with workspace.slide(request.slide) as slide:
         slide.require_brightfield()
-        frame = slide.frame
+        frame, origin = slide.frame, slide.origin
+        scenes = [Scene(**vars(scene)) for scene in slide.scenes]
         if drawn:
             shapes = [messages.to_shape(region.polygons) for region in request.annotations.regions]
             notes = check_resolution(request.annotations.mpp, frame, bool(request.slide.mpp))
@@ -59,6 +50,7 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
         found = survey_outlines(tissue, outlines_um, "CORE" if request.cores else "DRAWN", grid)
     else:
         found = survey_slide(tissue, frame, grid)
+    workspace.store.put(f"{key}-tissue", found.asked.encode())
     return SurveyResponse(
         frame=messages.from_frame(frame),
         tiles=map(messages.from_window, found.tiles),
@@ -68,15 +60,9 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
             if request.cores or not region.outline_um.is_empty
         ],
         find_ducts=any(region.kind == "FIELD" for region in found.regions),
-        tissue=_put_tissue(f"{key}-tissue", tissue, workspace),
+        tissue=f"{key}-tissue",
         tissue_um2=found.tissue_um2,
-        left_out_um2=found.left_out_um2,
+        origin=origin,
+        scenes=scenes if len(scenes) > 1 else (),
         notes=notes,
     )
-
-
-def _put_tissue(key: str, tissue: TissueMap, workspace: Workspace) -> str:
-    packed = np.frombuffer(zlib.compress(tissue.cover.tobytes(), 1), np.uint8)
-    part = Part({"mpp": tissue.mpp, "shape": tissue.cover.shape}, {"cover": packed})
-    workspace.store.put(key, part.encode())
-    return key

@@ -8,8 +8,8 @@ import numpy as np
 
 from secondread.arrays import BoolArray, ByteArray
 from secondread.geometry import Window
+from secondread.masks import bridged, disc, grown, pieces, wider_than
 from secondread.stains import OPTICAL_DENSITY
-from secondread_segmenter.tissue.masks import bridged, disc, grown, pieces, wider_than
 
 _PEN_WIDTH_UM = 100.0  # No marker is finer, and no group of nuclei is so wide without eosin.
 _PEN_FRINGE_UM = 24.0

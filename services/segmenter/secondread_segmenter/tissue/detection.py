@@ -6,14 +6,14 @@ structure: the second finds fat and very pale stain.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum
 
 import cv2
 import numpy as np
 
 from secondread.arrays import BoolArray, ByteArray, FloatArray
+from secondread.cover import Cover, TissueMap
 from secondread.geometry import Frame, Window
+from secondread.masks import bridged, disc, grown, smaller_than
 from secondread_segmenter.pictures.views import read_if_sound
 from secondread_segmenter.tissue.artefacts import (
     find_coverslip_edges,
@@ -21,7 +21,6 @@ from secondread_segmenter.tissue.artefacts import (
     find_pen,
     hidden_tissue,
 )
-from secondread_segmenter.tissue.masks import bridged, disc, grown, smaller_than
 
 SMALL_IMAGE_UM2 = 1e6
 """An image no larger is a microscope's field rather than a slide."""
@@ -39,28 +38,6 @@ _LARGEST_HOLE_UM2 = 500_000.0
 _UNDER_INK_UM = 250.0  # How far tissue is taken to run on under a mark at its edge.
 _DAMAGED_PX = 64
 _MOST_DAMAGED = 16
-
-
-class Cover(IntEnum):
-    """What lies at a pixel of the tissue map. All but `GLASS` count as tissue asked for."""
-
-    GLASS = 0
-    TISSUE = 1
-    PEN = 2
-    FOLD = 3
-    COVERSLIP = 4
-
-
-@dataclass(frozen=True, eq=False)
-class TissueMap:
-    """`cover` is (height, width), a `Cover` for each pixel of the slide at `mpp`."""
-
-    cover: ByteArray
-    mpp: float
-
-    @property
-    def window(self) -> Window:
-        return Window(0, 0, self.cover.shape[1], self.cover.shape[0], self.mpp)
 
 
 def find_tissue(read: Callable[[Window], ByteArray], frame: Frame) -> TissueMap:
