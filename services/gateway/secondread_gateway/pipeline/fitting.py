@@ -10,6 +10,7 @@ from secondread.v1.nuclei_pb2 import FitSegmenterRequest, FitSegmenterResponse
 from secondread.v1.texton_pb2 import EncodeRequest, FitCodebookRequest
 from secondread.v1.work_pb2 import SlideRegions
 from secondread_gateway.models.files import ModelFile
+from secondread_gateway.pipeline import patches
 from secondread_gateway.pipeline.cohorts import Case
 from secondread_gateway.pipeline.describing import (
     WithTiles,
@@ -51,8 +52,17 @@ class Fitted:
     ) -> None:
         """Bring each specimen's tables up to date with these parts. No label is involved."""
         stale = [one for one in specimens if one.described_with[0] != self.segmenter]
+        if side_um := self.recipe.square_um:
+            patches.choose_squares(run, specimens, side_um)
+            then = patches.while_decoded(self.blocks, then)
         find_nuclei(run, stale, self.segmenter, then)
         describe_regions(run, stale)
+        if side_um:
+            patches.describe_squares(run, specimens, side_um, self.blocks)
+            for specimen in stale:
+                specimen.described_with = self.segmenter, "", 0
+            return
+        patches.drop_squares(specimens)
         parts = self.segmenter, self.codebook, self.recipe.sample_px
         if self.codebook:
             settings = EncodeRequest(
