@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from secondread.errors import Code, SecondreadError
 
-MAX_ARCHIVE_BYTES = 1 << 30
+MAX_ARCHIVE_BYTES = 2 << 30
 MAX_ARCHIVE_MEMBERS = 10_000
 
 

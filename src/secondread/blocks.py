@@ -20,8 +20,8 @@ VECTOR = "vector"
 class Block:
     """One kind of descriptor. A square's row holds means, so rows can be averaged.
 
-    Raise `version` when a value changes its meaning: models that read the old one are then
-    refused. Adding a named column needs no new version, since a model names the columns it reads.
+    A model records `version`, and is refused by a release that does not compute that one. Adding
+    a named column needs no new version, since a model names the columns that it reads.
 
     `scaling` is what a learner does first: `standard` gives each column unit variance,
     `hellinger` takes the root of a histogram, and `isotropic` scales the vector as a whole.

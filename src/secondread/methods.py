@@ -1,8 +1,11 @@
 """The methods that can be trained, and the features that each can take.
 
 `paper` is the twelve features of Dundar et al., `nuclear` the stain-independent morphology,
-`textons` the histograms, and `all` the last two together.
+`textons` the histograms, `embedding` an encoder's or imported ones, and `all` the last three.
 """
+
+MISS_RATE, FALSE_ALARM_RATE = 0.05, 0.2
+"""The error rates that a model is calibrated to, unless others are asked for."""
 
 _ON_NUCLEI = ("mil-svm", "linear-svm", "rvm", "mil-rvm", "and-or-svm")
 _ON_TEXTONS = (
@@ -11,7 +14,7 @@ _ON_TEXTONS = (
 )
 
 METHODS: dict[str, tuple[str, ...]] = {
-    "auto": ("all", "nuclear", "textons"),
+    "auto": ("all", "nuclear", "textons", "embedding"),
     **dict.fromkeys(_ON_NUCLEI, ("paper", "nuclear")),
     **dict.fromkeys(_ON_TEXTONS, ("textons",)),
 }

@@ -12,7 +12,7 @@ from secondread.errors import Code, SecondreadError
 from secondread.store.parts import Part
 from secondread.v1.models_pb2 import Recipe
 from secondread_gateway.models import recipes
-from secondread_gateway.models.files import ModelFile
+from secondread_gateway.models.files import FORMAT, ModelFile
 
 MODEL = STARTER.read_bytes()
 EDITS = st.lists(st.tuples(st.integers(-400, 400), st.integers(0, 255)), min_size=1, max_size=6)
@@ -49,7 +49,7 @@ def test_a_part_with_wrong_bytes_inside_is_refused_or_read_within_its_size(edits
 
 def test_a_model_from_a_later_release_says_so():
     model = ModelFile.decode(MODEL)
-    model.manifest.format += 1
+    model.manifest.format = FORMAT + 1
     with pytest.raises(SecondreadError, match="later release"):
         ModelFile.decode(model.encode())
 

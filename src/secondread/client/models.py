@@ -1,7 +1,10 @@
 """A gateway's models: `session.models`."""
 
 import hashlib
+import json
+import os
 import re
+import zipfile
 from pathlib import Path
 
 from secondread.client import outputs
@@ -12,13 +15,15 @@ from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_MODEL_BYTES
 from secondread.store.base import CHUNK_BYTES
 from secondread.v1 import gateway_pb2 as pb
-from secondread.v1.models_pb2 import Model
+from secondread.v1.models_pb2 import ListEncodersRequest, Model
 
 STARTER = Path(__file__).parents[1] / "starter.model"
+STARTER_WITH_ENCODER = STARTER.with_name("starter-encoder.model")
+"""It names its encoder and does not hold it, so it is used only where that is the default."""
 
 
 class Models:
-    """A model is named by its file, by its hash, or as "starter" for the bundled one."""
+    """A model is named by its file, its name, its hash, or as "starter" for the bundled one."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._stub = connection, connection.stub
@@ -28,7 +33,9 @@ class Models:
         if re.fullmatch("[0-9a-f]{64}", str(model)):
             return self.get(str(model))
         with naming(model):
-            path = STARTER if model == "starter" else Path(model)
+            path = self._starter() if model == "starter" else Path(model)
+            if not os.path.lexists(path) and (held := self._named(str(model))):
+                return held
             data = read_bytes(path, MAX_MODEL_BYTES, "Check that it is a model.")
             try:
                 return self.get(hashlib.sha256(data).hexdigest())
@@ -64,3 +71,26 @@ class Models:
     def make_default(self, model: Location) -> Model:
         request = pb.SetDefaultModelRequest(sha256=self.add(model).sha256)
         return self._connection.call(self._stub.SetDefaultModel, request)
+
+    def _named(self, name: str) -> Model | None:
+        """The one model with this name, or whose hash starts so."""
+        found = [
+            model
+            for model in self.list()
+            if name == model.manifest.name or (len(name) >= 12 and model.sha256.startswith(name))
+        ]
+        if len(found) > 1:
+            hashes = ", ".join(model.sha256[:12] for model in found)
+            raise SecondreadError(f"{len(found)} models have this name. Give a hash: {hashes}.")
+        return found[0] if found else None
+
+    def _starter(self) -> Path:
+        if not STARTER_WITH_ENCODER.exists():
+            return STARTER
+        held = self._connection.call(self._stub.ListEncoders, ListEncodersRequest()).encoders
+        default = next((encoder for encoder in held if encoder.is_default), None)
+        if default is None:
+            return STARTER
+        with zipfile.ZipFile(STARTER_WITH_ENCODER) as archive:
+            needed = json.loads(archive.read("manifest.json"))["encoder"]["fingerprint"]
+        return STARTER_WITH_ENCODER if default.fingerprint == needed else STARTER

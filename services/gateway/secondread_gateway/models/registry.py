@@ -9,6 +9,7 @@ from secondread.errors import Code, SecondreadError
 from secondread.store import Store
 from secondread.store.records import load, update
 from secondread.v1.models_pb2 import Model
+from secondread_gateway.models.encoders import EncoderRegistry
 from secondread_gateway.models.files import ModelFile
 
 _RECORDS, _FILES, _DEFAULT = "models/records/", "models/files/", "models/default"
@@ -16,7 +17,7 @@ _RECORDS, _FILES, _DEFAULT = "models/records/", "models/files/", "models/default
 
 class Registry:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self.encoders = store, EncoderRegistry(store)
         self.file = lru_cache(2)(self._file)
         """A model's file, which callers share and must not change."""
 
@@ -27,6 +28,7 @@ class Registry:
             self._store.put(f"models/training/{sha256}", training_job.encode())
         manifest = ModelFile.decode(data).manifest
         manifest.ClearField("trained_on")
+        manifest.ClearField("calibrated_on")
 
         def describe(model: Model) -> bool:
             sound = Model(sha256=sha256, manifest=manifest, retired=model.retired)
@@ -85,9 +87,13 @@ class Registry:
         return found[0]
 
     def _file(self, sha256: str) -> ModelFile:
-        return ModelFile.decode(self.data(sha256))
+        model = ModelFile.decode(self.data(sha256))
+        if model.manifest.HasField("encoder") and "encoder" not in model.parts:
+            model.parts["encoder"] = self.encoders.file(model.manifest.encoder)
+        return model
 
     def training_job(self, sha256: str) -> str | None:
+        """The job that trained or calibrated it, if that ran here."""
         found = self._store.read(f"models/training/{sha256}")
         return found[0].decode(errors="replace") if found else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from secondread.blocks import BLOCKS
+from secondread.errors import SecondreadError
 from secondread.v1.work_pb2 import DescribeRequest, Squares, TileTable
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
@@ -22,6 +23,11 @@ def describe_batch(
     tables = {}
     for name, part in blocks.items():
         block = BLOCKS[name]
+        if block.from_file and not specimen.input.embeddings:
+            raise SecondreadError(
+                "The model was trained on imported embeddings. Give this slide's HDF5 file, from "
+                "the same encoder, with --embeddings or in an `embeddings` column."
+            )
         request = DescribeRequest(
             slide=specimen.ref,
             block=name,

@@ -1,8 +1,9 @@
 """A cohort's images as labelled cases. The classifier is told numbers, never ids or names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from secondread.cards import PATIENTS_ASSUMED
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_CLASSES
 from secondread.v1 import classifier_pb2
@@ -18,13 +19,17 @@ _KNOWN_ORDER = ("benign", "malignant")
 
 @dataclass
 class Case:
-    """A slide or a core with its class. `image` is its first row in the cohort."""
+    """A slide or a core with its class. `images` are the cohort's rows of its bag's specimens."""
 
     bag: Bag
-    image: CohortImage
+    images: list[CohortImage]
     patient_id: str
     patient: int
     label: int
+
+    @property
+    def image(self) -> CohortImage:
+        return self.images[0]
 
     @property
     def name(self) -> str:
@@ -48,6 +53,10 @@ def spelling(label: str) -> str:
     return " ".join(label.split()).casefold()
 
 
+def for_training(images: Sequence[CohortImage]) -> list[CohortImage]:
+    return [image for image in images if image.split != "test"]
+
+
 def labelled(images: Sequence[CohortImage]) -> Iterator[tuple[CohortImage, str, str]]:
     """The row, the patient and the label of each image, or of each core of an array."""
     for image in images:
@@ -56,6 +65,10 @@ def labelled(images: Sequence[CohortImage]) -> Iterator[tuple[CohortImage, str, 
             yield from ((image, entry.patient, entry.label) for entry in entries)
         else:
             yield image, image.patient or image.input.slide_id or image.input.sha256, image.label
+
+
+def patients_of(images: Sequence[CohortImage]) -> set[str]:
+    return {patient for _, patient, _ in labelled(images)}
 
 
 def ordered_classes(images: Sequence[CohortImage], given: Sequence[str]) -> list[str]:
@@ -107,16 +120,16 @@ def check_cohort(images: Sequence[CohortImage]) -> None:
             raise SecondreadError("A cohort is either arrays or slides. Make one for each.")
         if image.input.HasField("array") and not image.input.array.map.entries:
             raise SecondreadError(f"Array {slide} needs a map, to give its patients and labels.")
+        if bool(image.input.embeddings) != bool(images[0].input.embeddings):
+            raise SecondreadError(f"Slide {slide}: give embeddings on every row, or on none.")
     sides: dict[str, str] = {}
     for image, patient, _ in labelled(images):
         if sides.setdefault(patient, image.split) != image.split:
             raise SecondreadError(f"Patient {patient} is in both train and test. Choose one side.")
 
 
-def read_cohort(
-    run: Run, images: Sequence[CohortImage], classes: Sequence[str], drawn: bool = True
-) -> tuple[list[Specimen], list[Case]]:
-    """Survey the images, and group them into cases. Without `drawn`, drawn regions are ignored."""
+def survey_images(run: Run, images: Sequence[CohortImage], drawn: bool = True) -> list[Specimen]:
+    """Find each image's tissue. Without `drawn`, drawn regions are ignored."""
     specimens = []
     for index, image in enumerate(images):
         given = SlideInput()
@@ -126,6 +139,14 @@ def read_cohort(
         specimens.append(Specimen(given, f"{index}/"))
     find_tissue(run, specimens)
     require_sound(specimens)
+    return specimens
+
+
+def read_cohort(
+    run: Run, images: Sequence[CohortImage], classes: Sequence[str], drawn: bool = True
+) -> tuple[list[Specimen], list[Case]]:
+    """Survey the images, and group them into cases."""
+    specimens = survey_images(run, images, drawn)
     numbers = {spelling(name): number for number, name in enumerate(classes)}
     patients: dict[str, int] = {}
     cases: dict[object, Case] = {}
@@ -133,9 +154,10 @@ def read_cohort(
     def add(key: object, bag: Bag, image: CohortImage, patient: str, label: str) -> None:
         if key in cases:
             cases[key].bag.specimens += bag.specimens
+            cases[key].images.append(image)
         else:
             number = patients.setdefault(patient, len(patients))
-            cases[key] = Case(bag, image, patient, number, class_number(numbers, label))
+            cases[key] = Case(bag, [image], patient, number, class_number(numbers, label))
 
     for image, specimen in zip(images, specimens, strict=True):
         for bag in bags_of(specimen):
@@ -144,12 +166,13 @@ def read_cohort(
                 add(image.input.slide_id or image.input.sha256, bag, image, patient, label)
             elif bag.place.entry.patient:
                 add(len(cases), bag, image, bag.place.entry.patient, bag.place.entry.label)
-    if all(case.patient_id == case.name or not case.name for case in cases.values()):
-        run.notes.append(
-            "Each slide was taken as its own patient. If any share one, say so in a `patient` "
-            "column: the figures are too good without it."
-        )
+    if patients_assumed(cases.values()):
+        run.notes.append(PATIENTS_ASSUMED)
     return specimens, list(cases.values())
+
+
+def patients_assumed(cases: Iterable[Case]) -> bool:
+    return all(case.patient_id == case.name or not case.name for case in cases)
 
 
 def class_number(numbers: Mapping[str, int], label: str) -> int:

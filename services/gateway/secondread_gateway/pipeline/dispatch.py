@@ -2,6 +2,7 @@
 
 from secondread.v1.jobs_pb2 import Job, JobSpec
 from secondread_gateway.jobs.ledger import Ledger
+from secondread_gateway.models.lineage import training_of
 from secondread_gateway.models.registry import Registry
 from secondread_gateway.pipeline.run import Run
 
@@ -20,9 +21,13 @@ def perform(ledger: Ledger, registry: Registry, run: Run, spec: JobSpec) -> Job:
 
         if not run.model:
             return cross_validate(run, spec.evaluation)
-        training_job = registry.training_job(run.model)
-        trained_by = ledger.spec(training_job) if training_job else None
+        trained_by = training_of(ledger, registry, run.model)
         return evaluate_model(run, spec.evaluation, registry.file(run.model), trained_by)
+    if spec.HasField("calibration"):
+        from secondread_gateway.pipeline.training import calibrate
+
+        trained_by = training_of(ledger, registry, run.model)
+        return calibrate(run, spec.calibration, registry.file(run.model), trained_by)
     from secondread_gateway.pipeline import steps
 
     if spec.HasField("segmentation"):

@@ -9,6 +9,8 @@ from secondread.v1.models_pb2 import Recipe
 from secondread.v1.nuclei_pb2 import FitSegmenterRequest, FitSegmenterResponse
 from secondread.v1.texton_pb2 import EncodeRequest, FitCodebookRequest
 from secondread.v1.work_pb2 import SlideRegions
+from secondread_gateway.models import recipes
+from secondread_gateway.models.encoders import EncoderRegistry
 from secondread_gateway.models.files import ModelFile
 from secondread_gateway.pipeline import patches
 from secondread_gateway.pipeline.cohorts import Case
@@ -18,6 +20,7 @@ from secondread_gateway.pipeline.describing import (
     describe_regions,
     find_nuclei,
 )
+from secondread_gateway.pipeline.marks import marked
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 
@@ -44,7 +47,7 @@ class Fitted:
         return cls(model.manifest.recipe, **keys)
 
     def parts(self, run: Run) -> dict[str, bytes]:
-        keys = {name: getattr(self, name) for name in ("segmenter", "codebook", "classifier")}
+        keys = {name: key for name, key in vars(self).items() if name != "recipe"}
         return {name: run.workspace.store.get(key) for name, key in keys.items() if key}
 
     def describe(
@@ -97,10 +100,23 @@ def fit_codebook(run: Run, recipe: Recipe, samples: Sequence[SlideRegions]) -> s
 
 
 def fit_without_labels(run: Run, recipe: Recipe, cases: Sequence[Case]) -> Fitted:
-    samples = [sample for case in cases for sample in case.samples() if sample.regions]
+    samples = [sample for case in cases for sample in case.samples()]
+    return fit_on_samples(run, recipe, samples, all(c.image.input.embeddings for c in cases))
+
+
+def fit_on_samples(
+    run: Run, recipe: Recipe, samples: Sequence[SlideRegions], imported: bool
+) -> Fitted:
+    """Every part but the classifier. `imported` says that the slides come with embeddings."""
+    encoders = EncoderRegistry(run.workspace.store)
+    encoder = encoders.chosen(recipe.encoder)
+    recipe = recipes.with_available_blocks(recipe, encoder.name if encoder else "", imported)
+    samples = [sample for sample in samples if sample.regions]
     segmenter = fit_segmenter(run, recipe.segmenter, samples, recipe.seed)
-    fitted = Fitted(Recipe(segmenter=segmenter.name), segmenter.part)
-    fitted.recipe.MergeFrom(recipe)
+    recipe.segmenter = segmenter.name
+    fitted = Fitted(recipe, segmenter.part)
+    if encoder:
+        fitted.encoder = run.workspace.put_fitted(encoders.file(encoder))
     if recipe.size:
         fitted.codebook = fit_codebook(run, recipe, samples)
     return fitted
@@ -114,7 +130,7 @@ def fit_classifier(
             method=recipe.method,
             features=recipe.features,
             classes=classes,
-            bags=[case.message() for case in cases if case.bag.scorable],
+            bags=[marked(case, classes)[0] for case in cases if case.bag.scorable],
             miss_rate=recipe.miss_rate,
             false_alarm_rate=recipe.false_alarm_rate,
             seed=recipe.seed,
