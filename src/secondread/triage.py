@@ -52,9 +52,16 @@ def read_verdict(verdict: Verdict, classes: Sequence[str]) -> Reading:
         return UNASSESSED
     severity = list(classes).index(verdict.label)
     if verdict.status == pb.NEEDS_REVIEW:
+        if among := narrowed(verdict, classes):
+            return leaning(f"Needs review: {among}", severity)
         return leaning(f"Needs review, leans {verdict.label}", severity)
     tone, band = ("worse", 0) if severity else ("mildest", 4)
     return Reading(verdict.label, tone, class_colour(severity, len(classes)), (band, -severity))
+
+
+def narrowed(verdict: Verdict, classes: Sequence[str]) -> str:
+    """Such as "in situ or invasive", if some classes are ruled out and several are left."""
+    return " or ".join(verdict.possible) if 1 < len(verdict.possible) < len(classes) else ""
 
 
 def leaning(title: str, severity: int) -> Reading:
@@ -93,7 +100,13 @@ def array_counts(result: pb.Result) -> Counter[Reading]:
 
 
 def model_of(result: pb.Result) -> str:
-    return result.model_sha256[:12]
+    """Its name, and the start of its hash, since two models may share a name."""
+    start = result.model_sha256[:12]
+    return (
+        f"{result.model_name} ({start})"
+        if result.model_name and start
+        else result.model_name or start
+    )
 
 
 def chance(probability: float | None) -> str:

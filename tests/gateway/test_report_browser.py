@@ -1,11 +1,12 @@
+# ruff: noqa: F811
+import json
 import re
-import shutil
 
 import numpy as np
 import pytest
 import shapely
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from secondread import synthetic
 from secondread.client.index import write_index
@@ -14,34 +15,11 @@ from secondread.features import FEATURES
 from secondread.messages import from_shape, to_shape
 from secondread.outlines import Nuclei
 from secondread.v1 import result_pb2 as pb
-from secondread.v1.common_pb2 import ArraySpec
-from tests.gateway.report_cases import MARKUP, judged, measured, reported, running
+from secondread.v1.common_pb2 import ArraySpec, Ring
+from tests.gateway.report_browsing import WIDTHS, browser, fits, page  # noqa: F401
+from tests.gateway.report_cases import MARKUP, heated, judged, measured, reported, running
 
 pytestmark = pytest.mark.servers
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    """Offline. A test fails if its page logs an error, or asks for anything but its own files."""
-    size = {"width": 1366, "height": 768}
-    page = browser.new_page(offline=True, reduced_motion="reduce", viewport=size)
-    faults, page.asked = [], []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-    page.on("request", lambda request: page.asked.append(request.url))
-    yield page
-    page.close()
-    assert not faults
-    assert all(url.startswith("file://") for url in page.asked)
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +124,7 @@ def test_a_click_on_the_slide_chooses_the_region_under_it(page, report):
     x, y = shapely.maximum_inscribed_circle(spot).coords[0]
     at = {"x": (x / 2 - view["x"]) / view["mpp"], "y": (y / 2 - view["y"]) / view["mpp"]}
     page.click("#viewer", position=at)
-    expect(page.locator("#why .facts")).to_contain_text("Rank 3 of")
+    expect(page.locator("#why .facts").first).to_contain_text("Rank 3 of")
 
 
 def test_the_heat_map_switches_off(page, report, tmp_path):
@@ -218,9 +196,15 @@ def test_thirty_thousand_regions_are_listed_a_few_at_a_time(page, run, specimen,
     expect(page.locator("#ranking button")).to_have_count(100)
     page.click("#more")
     expect(page.locator("#ranking button")).to_have_count(200)
-    page.evaluate("report.follow('#region-29999')")
-    expect(page.locator("#why .facts")).to_contain_text("Rank 29,999 of 30,000")
-    assert sum("/why-" in url for url in page.asked) == 2
+    page.evaluate("location.hash = '#region-29999'")
+    expect(page.locator("#why .facts").first).to_contain_text("Rank 29,999 of 30,000")
+    fits(page)
+    page.set_viewport_size({"width": 390, "height": 768})
+    page.locator("#ranking button").nth(150).click()
+    expect(page.locator("#why .facts").first).to_contain_text("Rank 151 of")
+    expect(page.locator("#stage")).to_be_in_viewport()
+    fits(page)
+    assert sum("/answer-why-" in url for url in page.asked) == 2
     assert sheets(page) == 1
 
 
@@ -235,16 +219,166 @@ def test_a_small_image_and_blank_glass_open(page, run, tmp_path, regions):
     assert (pixels(page, tmp_path / "stage.png")[..., 1].std() > 20) == bool(regions)
 
 
-def test_the_index_leads_to_an_array_and_its_table_to_a_core(page, run, tmp_path):
-    plan = synthetic.write_array(tmp_path / "a.tiff", rows=3, columns=5, mpp=1, core_um=200)
+def test_the_address_and_the_view_follow_each_other_through_back(page, report):
+    folder, result = report
+    show(page, folder)
+    home, (second, third) = settle(page), result.regions[1:3]
+    page.click("#next")
+    assert page.url.endswith(f"#region-{second.id}")
+    page.evaluate(f"location.hash = '#region-{third.id}'")
+    assert shows(settle(page), third)
+    page.go_back()
+    assert shows(settle(page), second)
+    expect(page.locator("#why h3")).to_have_text(second.name)
+    page.go_back()
+    assert settle(page) == pytest.approx(home)
+
+
+@pytest.fixture(scope="module")
+def three_classes(run, specimen, tmp_path_factory):
+    result = judged(specimen, [(pb.NEEDS_REVIEW, 1)], ["benign", "in situ", "invasive"])
+    result.possible.extend(result.classes[1:])
+    result.class_area_um2.update({"benign": 1.2e6, "in situ": 61440, "invasive": 8192})
+    result.extent.MergeFrom(pb.Extent(label="invasive", length_um=143))
+    result.extent.ends.MergeFrom(Ring(x=[896, 1152], y=[896, 1024]))
+    result.coverage.left_out_um2.update({"blur": 115_000, "pen": 2_000})
+    for cause, x, radius in (("pen", 1900, 50), ("blur", 2400, 384)):
+        polygons = from_shape(shapely.Point(x, 1000).buffer(radius))
+        result.coverage.gaps.add(cause=cause, width_um=radius, x=x, y=1000, polygons=polygons)
+    for region in result.regions:
+        region.explanation.contributions.extend(region.explanation.contributions[:] * 5)
+    folder = tmp_path_factory.mktemp("three")
+    return reported(run, heated(specimen, (500, 500)), result, folder), result
+
+
+@WIDTHS
+def test_squares_gaps_areas_and_the_classes_left_are_shown(page, three_classes, width, tmp_path):
+    folder, result = three_classes
+    page.set_viewport_size({"width": width, "height": 768})
+    show(page, folder)
+    fits(page)
+    expect(page.locator("h1")).to_have_text("Needs review: in situ or invasive")
+    expect(page.locator("#areas")).to_contain_text("Longest stretch like invasive: 143 µm")
+    expect(page.locator("#why")).to_contain_text("75% is from named features and 25% from appear")
+    assert page.locator("#why").bounding_box()["width"] > 340
+    view, shown = settle(page), pixels(page, tmp_path / "heat.png")
+    for x_um, yellow in ((470, True), (800, False)):
+        x, y = (np.array([x_um - view["x"], 440 - view["y"]]) / view["mpp"]).astype(int)
+        _, green, blue = np.median(shown[y - 3 : y + 3, x - 3 : x + 3], axis=(0, 1))
+        assert (green > blue + 30) == yellow
+    page.get_by_role("link", name="384 µm across, blur").click()
+    expect(page.locator("#why h3")).to_have_text("Blur")
+    assert shows(settle(page), result.coverage.gaps[1])
+    assert sheets(page) == 1
+
+
+def test_next_starts_at_the_top_of_the_explanation(page, three_classes):
+    show(page, three_classes[0])
+    assert page.eval_on_selector("#why", "why => (why.scrollTop = 80, why.scrollTop)") > 0
+    page.click("#next")
+    expect(page.locator("#why .facts").first).to_contain_text("Rank 2 of")
+    assert page.eval_on_selector("#why", "why => why.scrollTop") == 0
+
+
+def test_marks_outlast_a_reload_and_are_saved_as_geojson(page, three_classes, tmp_path):
+    folder, result = three_classes
+    show(page, folder)
+    for name in ("invasive", "benign", "in situ", ""):
+        page.select_option("#mark", name)
+        page.click("#next" if name != "in situ" else "#why")
+    page.reload()
+    with page.expect_download() as saving:
+        page.get_by_role("button", name="Save 2 marks").click()
+    assert saving.value.suggested_filename == "slide.marks.geojson"
+    saving.value.save_as(tmp_path / "marks.geojson")
+    saved = json.loads((tmp_path / "marks.geojson").read_text())
+    assert saved["secondread"] == {"marks": 1, "slide_sha256": result.slide_sha256}
+    features = {one["properties"]["classification"]["name"]: one for one in saved["features"]}
+    for name, region in zip(("invasive", "benign"), result.regions, strict=False):
+        drawn = shapely.make_valid(shapely.geometry.shape(features[name]["geometry"]))
+        assert (drawn ^ to_shape(region.polygons)).area < 0.02 * drawn.area
+        assert len(features[name]["properties"]["classification"]["color"]) == 3
+
+
+@WIDTHS
+def test_a_framed_blind_page_asks_for_no_answer_and_posts_its_marks(page, three_classes, width):
+    folder, result = three_classes
+    outer = """<script>addEventListener("message", (event) => (window.told = event.data))</script>
+        <iframe src="blind.html" style="width: 98%; height: 700px"></iframe>"""
+
+    def serve(route):
+        name = route.request.url.removeprefix("http://desk.test/")
+        route.fulfill(
+            **({"path": folder / name} if name else {"body": outer, "content_type": "text/html"})
+        )
+
+    page.route("http://desk.test/**", serve)
+    page.set_viewport_size({"width": width, "height": 768})
+    page.goto("http://desk.test/")
+    page.wait_for_function("window.told?.type === 'secondread:ready'")
+    viewer = page.frames[1]
+    viewer.select_option("#mark", "in situ")
+    marks = page.wait_for_function("window.told.marks").json_value()
+    (properties,) = (feature["properties"] for feature in marks["features"])
+    assert properties["measurements"]["id"] == min(region.id for region in result.regions)
+    properties["classification"]["name"] = "invasive"
+    page.evaluate("marks => frames[0].postMessage({ type: 'secondread:marks', marks })", marks)
+    expect(viewer.locator("#mark")).to_have_value("invasive")
+    expect(viewer.locator("#save")).to_be_hidden()
+    fits(viewer)
+    assert not any("answer-" in url for url in page.asked)
+
+
+@pytest.fixture(scope="module")
+def array_folder(run, tmp_path_factory):
+    """Two cores to a patient, and the core in row 2, column 3 is missing."""
+    folder = tmp_path_factory.mktemp("array")
+    plan = synthetic.write_array(
+        folder / "a.tiff", rows=3, columns=6, mpp=1, core_um=200, cores_per_patient=2
+    )
     array = measured(run, plan.path, array=ArraySpec(map=read_map(plan.map_path)))
-    result = judged(array, [(pb.DECIDED, 0), (pb.DECIDED, 1)])
-    reported(run, array, result, tmp_path / "<script> #1")
-    write_index(tmp_path, {"<script> #1": result})
-    page.goto((tmp_path / "index.html").as_uri())
+    lost = next(p for p in array.places if (p.core.row, p.core.column) == (2, 3))
+    array.batches = [batch for batch in array.batches if batch.regions[0].id != lost.region_id]
+    lost.region_id, lost.core.status = 0, "missing"
+    answers = [(pb.DECIDED, 0)] * 2 + [(pb.DECIDED, 1), (pb.NEEDS_REVIEW, 0), (pb.DECIDED, 0)]
+    result = judged(array, answers)
+    reported(run, array, result, folder / "<script> #1")
+    write_index(folder, {"<script> #1": result})
+    return folder, lost.entry.patient
+
+
+@WIDTHS
+def test_an_index_an_array_its_patients_and_a_missing_core_link_both_ways(
+    page, array_folder, width
+):
+    folder, patient = array_folder
+    page.set_viewport_size({"width": width, "height": 768})
+    page.goto((folder / "index.html").as_uri())
+    fits(page)
     page.get_by_role("link", name="<script> #1").click()
     expect(page.locator("#why .sentence")).to_be_visible()
-    page.get_by_role("link", name="block 1, row 2, column 3", exact=True).click()
+    expect(page.locator("h1")).to_have_text("8 patients")
+    expect(page.locator("#ranking button").last).to_contain_text(f"{patient} · Cannot assess")
+    assert not page.locator("[href='#region-0']").count()
+    fits(page)
+    row = page.locator("#patients tr", has_text=patient)
+    expect(row).to_contain_text("1 core: missing core")
+    row.get_by_role("link", name="block 1, row 2, column 3: Cannot assess").click()
     expect(page.locator("#why h3")).to_have_text("block 1, row 2, column 3")
     expect(page.locator("#stage")).to_be_in_viewport()
+    page.get_by_role("link", name=f"Patient {patient}").click()
+    expect(row).to_be_in_viewport()
     assert sheets(page) == 1
+    page.click("#back")
+    assert page.url.endswith("/index.html")
+
+
+def test_a_double_click_stays_on_its_core(page, array_folder):
+    page.set_viewport_size({"width": 1366, "height": 600})
+    show(page, array_folder[0] / "<script> #1")
+    view, stage = settle(page), page.locator("#stage").bounding_box()
+    assert stage["y"] + stage["height"] > 600
+    x, y, width, height = page.evaluate("report.places.get('#region-2').box")
+    centre = np.array([x + width / 2 - view["x"], y + height / 2 - view["y"]]) / view["mpp"]
+    page.mouse.dblclick(stage["x"] + centre[0], stage["y"] + centre[1], delay=30)
+    assert page.evaluate("[scrollY, location.hash]") == [0, "#region-2"]

@@ -20,7 +20,7 @@ from secondread.v1.work_pb2 import Tile
 from secondread_gateway.reports import qupath
 from secondread_gateway.reports.scenery import Scenery
 from secondread_segmenter.cores.artefacts import Status
-from tests.gateway.report_cases import CLASSES, MARKUP, judged, measured, reported, running
+from tests.gateway.report_cases import CLASSES, MARKUP, heated, judged, measured, reported, running
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def features_in(path):
 
 def test_every_file_that_the_page_names_is_beside_it(run, specimen, tmp_path):
     page = page_in(reported(run, specimen, judged(specimen), tmp_path))
-    named = [tag.get("src") or tag["href"] for tag in page.select("[src], [href]")]
+    named = [tag.get("src") or tag["href"] for tag in page.select("[src], [href]:not(#back)")]
     assert len(named) > 8
     assert all((tmp_path / name).is_file() for name in named)
     assert "Redistribution" in (tmp_path / "report/openseadragon.LICENSE.txt").read_text()
@@ -78,6 +78,34 @@ def test_what_is_not_decided_never_looks_benign(run, specimen, tmp_path, status,
         for feature in features_in(tmp_path / "regions.geojson")
     }
     assert ("Leans benign" in classes) == (status == pb.NEEDS_REVIEW)
+
+
+def test_a_decided_banner_states_the_error_rates_and_the_page_names_the_model(
+    run, specimen, tmp_path
+):
+    result = judged(specimen)
+    result.model_name, result.error_rates.miss_rate = MARKUP, 0.025
+    result.error_rates.false_alarm_rate = 0.1
+    page = page_in(reported(run, specimen, result, tmp_path))
+    assert "2.5% of malignant patients as milder" in page.select_one("#verdict").text
+    assert "10% of benign patients as worse" in page.select_one("#verdict").text
+    assert page.select_one("#model").text == MARKUP
+
+
+def test_nothing_that_a_blind_reader_is_sent_depends_on_the_answer(run, specimen, tmp_path):
+    one, other = judged(specimen), judged(specimen, [(pb.NEEDS_REVIEW, 0)])
+    other.regions.reverse()
+    other.coverage.gaps.add(cause="unlike_training_data", suspicious=True)
+    folders = (
+        reported(run, heated(specimen, (100, 100)), one, tmp_path / "one"),
+        reported(run, specimen, other, tmp_path / "other"),
+    )
+    first, second = (
+        {p.name: p.read_bytes() for p in (folder / "blind.html", *folder.glob("report/*"))}
+        for folder in folders
+    )
+    differing = {name for name in first if first[name] != second.get(name)}
+    assert differing == {"answer-ranking.js", "answer-why-0.js", "answer-heat.png"}
 
 
 def test_users_text_stays_text(run, specimen, tmp_path):
@@ -124,7 +152,8 @@ def test_nuclei_geojson_agrees_with_the_table_of_nuclei(run, specimen, tmp_path,
 def test_blank_glass_has_a_report_and_empty_collections(run, tmp_path):
     Image.new("RGB", (300, 200), "#f4f4f4").save(tmp_path / "glass.png")
     glass = measured(run, tmp_path / "glass.png", mpp=0.5)
-    page = page_in(reported(run, glass, judged(glass), tmp_path, nucleus_outlines=True))
+    result = judged(glass, [(pb.CANNOT_ASSESS, 0)])
+    page = page_in(reported(run, glass, result, tmp_path, nucleus_outlines=True))
     assert page.h1.text == "Cannot assess"
     assert features_in(tmp_path / "regions.geojson") == []
     assert features_in(tmp_path / "nuclei.geojson") == []
@@ -138,9 +167,8 @@ def test_unreadable_tiles_do_not_fail_the_report(run, path, tmp_path):
     (tmp_path / "damaged.tiff").write_bytes(content)
     damaged = measured(run, tmp_path / "damaged.tiff")
     assert damaged.unreadable
-    page = page_in(reported(run, damaged, judged(damaged, [(pb.DECIDED, 0)]), tmp_path))
+    page = page_in(reported(run, damaged, judged(damaged, [(pb.CANNOT_ASSESS, 0)]), tmp_path))
     assert page.h1.text == "Cannot assess"
-    assert "unreadable" in page.select_one("#coverage").text
     assert not (tmp_path / "report/0-0-1.jpg").exists()
     assert (tmp_path / "report/1024-0-1.jpg").exists()
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csecondread/v1/pictures.proto\x12\rsecondread.v1\x1a\x18secondread/v1/work.proto\"M\n\x13\x44rawOverviewRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\x0e\n\x06output\x18\x02 \x01(\t\";\n\x14\x44rawOverviewResponse\x12#\n\x06window\x18\x01 \x01(\x0b\x32\x13.secondread.v1.Tile\"\x84\x01\n\x10\x44rawTilesRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x0f\n\x07shrinks\x18\x03 \x03(\r\x12\x0e\n\x06output\x18\x04 \x01(\t\"7\n\x11\x44rawTilesResponse\x12\"\n\x05tiles\x18\x01 \x03(\x0b\x32\x13.secondread.v1.Tile\"\xb5\x01\n\x14WriteOutlinesRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12*\n\x08measured\x18\x03 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x10\n\x08\x66irst_id\x18\x04 \x01(\x04\x12\x0e\n\x06output\x18\x05 \x01(\t\"\x17\n\x15WriteOutlinesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csecondread/v1/pictures.proto\x12\rsecondread.v1\x1a\x18secondread/v1/work.proto\"r\n\x13\x44rawOverviewRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\x0e\n\x06output\x18\x02 \x01(\t\x12#\n\x06window\x18\x03 \x01(\x0b\x32\x13.secondread.v1.Tile\";\n\x14\x44rawOverviewResponse\x12#\n\x06window\x18\x01 \x01(\x0b\x32\x13.secondread.v1.Tile\"\x84\x01\n\x10\x44rawTilesRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x0f\n\x07shrinks\x18\x03 \x03(\r\x12\x0e\n\x06output\x18\x04 \x01(\t\"7\n\x11\x44rawTilesResponse\x12\"\n\x05tiles\x18\x01 \x03(\x0b\x32\x13.secondread.v1.Tile\"\xb5\x01\n\x14WriteOutlinesRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12*\n\x08measured\x18\x03 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x10\n\x08\x66irst_id\x18\x04 \x01(\x04\x12\x0e\n\x06output\x18\x05 \x01(\t\"\x17\n\x15WriteOutlinesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,15 +33,15 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'secondread.v1.pictures_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DRAWOVERVIEWREQUEST']._serialized_start=73
-  _globals['_DRAWOVERVIEWREQUEST']._serialized_end=150
-  _globals['_DRAWOVERVIEWRESPONSE']._serialized_start=152
-  _globals['_DRAWOVERVIEWRESPONSE']._serialized_end=211
-  _globals['_DRAWTILESREQUEST']._serialized_start=214
-  _globals['_DRAWTILESREQUEST']._serialized_end=346
-  _globals['_DRAWTILESRESPONSE']._serialized_start=348
-  _globals['_DRAWTILESRESPONSE']._serialized_end=403
-  _globals['_WRITEOUTLINESREQUEST']._serialized_start=406
-  _globals['_WRITEOUTLINESREQUEST']._serialized_end=587
-  _globals['_WRITEOUTLINESRESPONSE']._serialized_start=589
-  _globals['_WRITEOUTLINESRESPONSE']._serialized_end=612
+  _globals['_DRAWOVERVIEWREQUEST']._serialized_end=187
+  _globals['_DRAWOVERVIEWRESPONSE']._serialized_start=189
+  _globals['_DRAWOVERVIEWRESPONSE']._serialized_end=248
+  _globals['_DRAWTILESREQUEST']._serialized_start=251
+  _globals['_DRAWTILESREQUEST']._serialized_end=383
+  _globals['_DRAWTILESRESPONSE']._serialized_start=385
+  _globals['_DRAWTILESRESPONSE']._serialized_end=440
+  _globals['_WRITEOUTLINESREQUEST']._serialized_start=443
+  _globals['_WRITEOUTLINESREQUEST']._serialized_end=624
+  _globals['_WRITEOUTLINESRESPONSE']._serialized_start=626
+  _globals['_WRITEOUTLINESRESPONSE']._serialized_end=649
 # @@protoc_insertion_point(module_scope)

@@ -25,21 +25,27 @@ class DrawOverviewRequest(_message.Message):
 
     SLIDE_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
     output: _builtins.str
-    """The key to write a JPEG of the whole slide to."""
+    """The key to write a JPEG to."""
     @_builtins.property
     def slide(self) -> _work_pb2.SlideRef:
         """The slide."""
+
+    @_builtins.property
+    def window(self) -> _work_pb2.Tile:
+        """The part to draw, and its resolution. Unset: the whole slide."""
 
     def __init__(
         self,
         *,
         slide: _work_pb2.SlideRef | None = ...,
         output: _builtins.str = ...,
+        window: _work_pb2.Tile | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["output", b"output", "slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["output", b"output", "slide", b"slide", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,6 +28,7 @@ def write_evaluation_report(
     }
     page = render(
         "evaluation",
+        "evaluation",
         protocol=_protocol(evaluation),
         by=evaluation.by,
         classes=classes,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import shapely
 
 from secondread.messages import to_shape
-from secondread.v1.common_pb2 import Frame
+from secondread.v1.common_pb2 import Frame, Polygon
 from secondread.v1.pictures_pb2 import DrawOverviewRequest, DrawTilesRequest
-from secondread.v1.result_pb2 import RegionResult, Result
+from secondread.v1.result_pb2 import Result
 from secondread.v1.work_pb2 import Tile, TileTable
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
@@ -34,6 +34,16 @@ class Box(NamedTuple):
     def of_tile(cls, tile: Tile) -> "Box":
         return cls(*(tile.mpp * px for px in (tile.x_px, tile.y_px, tile.width_px, tile.height_px)))
 
+    @classmethod
+    def of_pixels(cls, frame: Frame, x: float, y: float, width: float, height: float) -> "Box":
+        return cls(x * frame.mpp_x, y * frame.mpp_y, width * frame.mpp_x, height * frame.mpp_y)
+
+    def square(self, least_um: float) -> "Box":
+        """A square around it, with a margin."""
+        x, y, width, height = self
+        side = max(1.1 * width, 1.1 * height, least_um)
+        return Box(x + (width - side) / 2, y + (height - side) / 2, side, side)
+
     def meets(self, other: "Box") -> bool:
         across = -other.width_um < other.x_um - self.x_um < self.width_um
         return across and -other.height_um < other.y_um - self.y_um < self.height_um
@@ -55,14 +65,14 @@ class Scenery:
 
     def still(self, view: Box) -> list[tuple[str, Box]]:
         """The fewest files that show `view` sharply on paper, the lowest layer first."""
-        layers = [(f"{FOLDER}overview.jpg", Box.of_tile(self.overview))]
+        layers = [("overview.jpg", Box.of_tile(self.overview))]
         mpp = max(view.width_um, view.height_um) / _STILL_PX
         if mpp >= self.overview.mpp:
             return layers
         for tile in self.tiles:
             if view.meets(box := Box.of_tile(tile)):
                 shrink = next((one for one in SHRINKS if one * tile.mpp <= 1.5 * mpp), 1)
-                layers.append((f"{FOLDER}{tile.x_px}-{tile.y_px}-{shrink}.jpg", box))
+                layers.append((f"{tile.x_px}-{tile.y_px}-{shrink}.jpg", box))
         return layers
 
 
@@ -74,12 +84,12 @@ def draw_tiles(run: Run, specimen: Specimen, tiles: Sequence[TileTable]) -> None
     specimen.pictured.extend(run.segmenter.DrawTiles(request).tiles)
 
 
-def draw_scenery(run: Run, specimen: Specimen) -> Scenery:
+def draw_scenery(run: Run, specimen: Specimen, folder: str) -> Scenery:
     """The overview, once the tiles have been drawn."""
-    output = run.output(f"{specimen.folder}{FOLDER}overview.jpg")
-    whole = DrawOverviewRequest(slide=specimen.ref, output=output)
-    overview = run.step("report", lambda: run.segmenter.DrawOverview(whole))
-    return Scenery(overview.window, sorted(specimen.pictured, key=lambda t: (t.y_px, t.x_px)))
+    request = DrawOverviewRequest(slide=specimen.ref, output=run.output(folder + "overview.jpg"))
+    drawn = run.segmenter.DrawOverview(request)
+    tiles = sorted(specimen.pictured, key=lambda tile: (tile.y_px, tile.x_px))
+    return Scenery(drawn.window, tiles)
 
 
 def pins(result: Result) -> list[tuple[float, float]]:
@@ -91,10 +101,10 @@ def pins(result: Result) -> list[tuple[float, float]]:
     return [(x * frame.mpp_x, y * frame.mpp_y) for x, y in shapely.get_coordinates(centres)]
 
 
-def outline(region: RegionResult, frame: Frame) -> tuple[str, Box]:
-    """A region as an SVG path, to the nearest micrometre, and the box around it."""
+def outline(polygons: Sequence[Polygon], frame: Frame) -> tuple[str, Box]:
+    """Polygons as an SVG path, to the nearest micrometre, and the box around them."""
     path, xs, ys = [], [], []
-    for ring in (ring for one in region.polygons for ring in (one.shell, *one.holes)):
+    for ring in (ring for one in polygons for ring in (one.shell, *one.holes)):
         x, y = [round(x * frame.mpp_x) for x in ring.x], [round(y * frame.mpp_y) for y in ring.y]
         steps = (f"{c - a} {d - b}" for (a, b), (c, d) in pairwise(zip(x, y, strict=True)))
         path.append(f"M{x[0]} {y[0]}l{' '.join(steps)}z")

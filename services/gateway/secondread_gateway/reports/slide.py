@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from secondread import triage
 from secondread.arrays import FloatArray
@@ -11,11 +12,23 @@ from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 from secondread_gateway.reports import qupath, viewer, wording
 from secondread_gateway.reports.arrays import Array, write_array_picture
-from secondread_gateway.reports.pages import render
-from secondread_gateway.reports.scenery import FOLDER, Box, Scenery, draw_scenery, outline, pins
+from secondread_gateway.reports.heat import HEAT_FILE, HeatPicture
+from secondread_gateway.reports.pages import render, write_bundle
+from secondread_gateway.reports.scenery import FOLDER, Box, draw_scenery, outline, pins
+from secondread_gateway.reports.viewer import Subject
 
 _PRINTED_REGIONS = 3
 _CLOSE_UP_UM = 300
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a page finds what it shares with others, and what it says of why it was made."""
+
+    pictures: str = FOLDER
+    scripts: str = FOLDER
+    index: tuple[str, str] = ("../index.html", "All slides")
+    preface: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,40 +49,58 @@ def write_slide_report(
     nucleus_outlines: bool,
 ) -> None:
     """`features` holds each region's values of `FEATURES`, by its id."""
-    scenery = draw_scenery(run, specimen)
-    run.step("report", lambda: viewer.write_viewer(run, specimen, result, features, scenery))
+    folder = specimen.folder
+    scenery = run.step("report", lambda: draw_scenery(run, specimen, folder + FOLDER))
+    array = Array.of(specimen, result) if result.cores else None
+    subject = Subject(result, features, scenery, heat_picture(specimen), array)
+    tissue = chain(viewer.script_files(), viewer.tissue_files(subject))
+    write_bundle(run, f"{folder}{FOLDER}viewer", tissue)
+    write_bundle(run, f"{folder}{FOLDER}answer", viewer.answer_files(subject))
     qupath.write_regions(run, specimen, result, features)
     if nucleus_outlines:
         qupath.write_nuclei(run, specimen)
-    array = Array.of(specimen, result) if result.cores else None
     if array:
         write_array_picture(run, specimen, array)
-    run.write(specimen.folder + "report.html", _page(result, scenery, array))
+    blind = render("viewer", "slide", result=result, setting=Setting(), scripts=viewer.SCRIPTS)
+    run.write(folder + "blind.html", blind)
+    run.write(folder + "report.html", page(subject, Setting()))
 
 
-def _page(result: Result, scenery: Scenery, array: Array | None) -> bytes:
-    frame, coverage = result.frame, result.coverage
-    whole = Box(0, 0, frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
+def heat_picture(specimen: Specimen) -> HeatPicture | None:
+    """None if no square was scored, as with a model of whole regions."""
+    heat = specimen.heat
+    if heat is None or not len(heat.scores):
+        return None
+    return HeatPicture.of(heat.side_um, heat.columns, heat.rows, heat.scores)
+
+
+def page(subject: Subject, setting: Setting) -> bytes:
+    result, frame = subject.result, subject.result.frame
+    whole = Box.of_pixels(frame, 0, 0, frame.width_px, frame.height_px)
     top = [region for region in result.regions[:_PRINTED_REGIONS] if region.rank]
+    gaps = result.coverage.gaps
     return render(
         "slide",
+        "slide",
         result=result,
+        setting=setting,
         reading=triage.read_verdict(result, result.classes),
-        scored=coverage.tissue_um2 and int(100 * coverage.scored_um2 / coverage.tissue_um2 + 1e-6),
-        left_out=Counter(dict(sorted(coverage.left_out_um2.items()))).most_common(),
+        left_out=Counter(dict(sorted(result.coverage.left_out_um2.items()))).most_common(),
+        widest=max(range(len(gaps)), key=lambda index: gaps[index].width_um, default=None),
+        gap_paths=[outline(gap.polygons, frame)[0] for gap in gaps],
         whole=whole,
-        layers=scenery.still(whole),
-        close_ups=[_close_up(region, result, scenery) for region in top],
+        layers=subject.scenery.still(whole),
+        heat=subject.heat and (FOLDER + HEAT_FILE, subject.heat.box),
+        close_ups=[_close_up(region, subject) for region in top],
         pins=pins(result)[:_PRINTED_REGIONS],
-        array=array,
-        scripts=[FOLDER + name for name in viewer.SCRIPTS],
+        array=subject.array,
+        scripts=viewer.SCRIPTS,
         wording=wording,
         triage=triage,
     )
 
 
-def _close_up(region: RegionResult, result: Result, scenery: Scenery) -> _CloseUp:
-    path, (x, y, width, height) = outline(region, result.frame)
-    side = max(1.1 * width, 1.1 * height, _CLOSE_UP_UM)
-    view = Box(x + (width - side) / 2, y + (height - side) / 2, side, side)
-    return _CloseUp(region, path, view, scenery.still(view))
+def _close_up(region: RegionResult, subject: Subject) -> _CloseUp:
+    path, box = outline(region.polygons, subject.result.frame)
+    view = box.square(_CLOSE_UP_UM)
+    return _CloseUp(region, path, view, subject.scenery.still(view))

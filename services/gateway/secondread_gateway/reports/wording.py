@@ -1,5 +1,6 @@
 """The words of a slide's report. Those for a verdict are in `secondread.triage`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,13 +9,15 @@ from secondread.features import FEATURES
 from secondread.v1 import result_pb2 as pb
 from secondread.v1.common_pb2 import RegionKind
 
-TITLES = {feature.name: feature.title for feature in FEATURES} | {"textons": "Texture"}
+_TITLES = {feature.name: feature.title for feature in FEATURES} | {"textons": "Texture"}
 
 _PRINTED_SHARES = 3
 _CAUSES = {
-    "pen": "pen marks",
+    "pen": "ink",
     "fold": "folds",
     "coverslip": "coverslip edge",
+    "incomplete": "not all scored",
+    "uncalibrated_source": "from another source",
     "artefact": "ink, folds or damage",
 }
 
@@ -50,14 +53,56 @@ def causes(reasons: Sequence[pb.Reason]) -> str:
     return ", ".join(dict.fromkeys(cause(pb.ReasonCode.Name(reason.code)) for reason in reasons))
 
 
+def patient_causes(patient: pb.PatientResult, cores: Sequence[pb.CoreResult]) -> str:
+    """What kept each core from a decision. A patient's own reason says only that some were."""
+    counts = Counter(causes(core.reasons) for core in cores if core.reasons)
+    found = [f"{count(number, 'core')}: {why}" for why, number in counts.items()]
+    if patient.cores > len(cores):
+        found.append("see the other arrays")
+    return "; ".join(found) or causes(patient.reasons)
+
+
+def error_rates(result: pb.Result) -> str:
+    if not result.HasField("error_rates"):
+        return "This is the model's call. It can be wrong."
+    rates, classes = result.error_rates, result.classes
+    worse = f"{classes[1]} patients" if len(classes) == 2 else "the patients of each worse class"
+    return (
+        f"The model is set to decide at most {100 * rates.miss_rate:.3g}% of {worse} as milder "
+        f"than they are, and {100 * rates.false_alarm_rate:.3g}% of {classes[0]} patients as worse."
+    )
+
+
+def title(feature: str) -> str:
+    return _TITLES.get(feature, feature.replace("_", " ").capitalize())
+
+
+def sources_of_score(region: pb.RegionResult) -> str:
+    explanation = region.explanation
+    if not (explanation.contributions or explanation.appearance_share):
+        return ""
+    named = 100 - round(100 * explanation.appearance_share)
+    return f"Of the score, {named}% is from named features and {100 - named}% from appearance."
+
+
 def largest_shares(region: pb.RegionResult, classes: Sequence[str]) -> str:
     towards = classes[0], worse_than_mildest(classes)
     shares = [
-        f"{TITLES[one.feature].lower()} {abs(one.share):.0%} ({towards[one.share > 0]})"
+        f"{title(one.feature).lower()} {abs(one.share):.0%} ({towards[one.share > 0]})"
         for one in region.explanation.contributions[:_PRINTED_SHARES]
     ]
     return f"Largest shares of the score: {'; '.join(shares)}." if shares else ""
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def area(area_um2: float) -> str:
+    if not area_um2:
+        return "none"
     return f"{area_um2 / 1e6:,.2f} mm²" if area_um2 >= 1e5 else f"{area_um2:,.0f} µm²"
+
+
+def length(length_um: float) -> str:
+    return f"{length_um / 1000:,.1f} mm" if length_um >= 1000 else f"{length_um:.0f} µm"

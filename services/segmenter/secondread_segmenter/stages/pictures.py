@@ -12,7 +12,8 @@ from secondread_segmenter.pictures import views
 
 def draw_overview(request: pb.DrawOverviewRequest, workspace: Workspace) -> pb.DrawOverviewResponse:
     with workspace.slide(request.slide) as slide:
-        window = views.overview_window(slide.frame)
+        whole = views.overview_window(slide.frame)
+        window = messages.to_window(request.window) if request.HasField("window") else whole
         rgb = views.readable_pixels(slide.read, window)
     workspace.store.put(request.output, views.jpeg(rgb))
     return pb.DrawOverviewResponse(window=messages.from_window(window))

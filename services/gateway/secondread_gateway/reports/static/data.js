@@ -2,6 +2,8 @@
 "use strict";
 
 const FOLDER = "report/";
+const PICTURES = document.body.dataset.pictures; // Several pages of one image may share these.
+const FRAMED = parent !== window;
 const received = new Map();
 
 // Each data file calls this. A page opened from a folder may run files, but not fetch them.
@@ -9,15 +11,15 @@ function receive(name, data) {
   received.set(name, data);
 }
 
-function load(name) {
+function load(name, folder = FOLDER) {
   return new Promise((resolve, reject) => {
     const script = document.createElement("script");
-    script.src = `${FOLDER}${name}.js`;
+    script.src = `${folder}${name}.js`;
     script.onload = script.onerror = () => {
       script.remove();
       const data = received.get(name);
       if (received.delete(name)) resolve(data);
-      else reject(new Error(`${FOLDER}${name}.js is missing.`));
+      else reject(new Error(`${folder}${name}.js is missing.`));
     };
     document.head.append(script);
   });
@@ -37,14 +39,4 @@ function html(tag, attributes = {}, ...children) {
 
 function svg(tag, attributes = {}, ...children) {
   return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
-
-// Viridis. It gets steadily lighter, so it reads the same without colour.
-const HEAT = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
-
-function heat(score, opacity = 1) {
-  const along = score * (HEAT.length - 1);
-  const step = Math.min(Math.floor(along), HEAT.length - 2);
-  const mixed = HEAT[step].map((from, i) => from + (along - step) * (HEAT[step + 1][i] - from));
-  return `rgba(${mixed.map(Math.round)},${opacity})`;
 }

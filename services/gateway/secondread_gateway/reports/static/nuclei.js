@@ -65,7 +65,7 @@ class NucleusLayer {
     this.traced.set(name, known ?? []);
     if (!known) {
       if (this.traced.size > TILES_KEPT) this.traced.delete(this.traced.keys().next().value);
-      load(name).then((tile) => {
+      load(name, PICTURES).then((tile) => {
         this.traced.set(name, traceNuclei(tile));
         this.redraw();
       });

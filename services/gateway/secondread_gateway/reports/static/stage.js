@@ -1,8 +1,6 @@
 // The zoomable slide and what is drawn over it. The viewport's unit is the micrometre.
 "use strict";
 
-const MOST_DRAWN_REGIONS = 1500; // With more in view, the heat map is one picture made beforehand.
-const HEAT_PX = 2048;
 const MOST_OUTLINED_TILES = 20;
 
 // The overview is the lowest level. The levels above it have only the tiles that were analysed.
@@ -27,26 +25,20 @@ function tileSource(slide) {
     getClosestLevel: () => 0,
     tileExists: (level, x, y) => (level ? names.has(name(x, y)) : x === 0 && y === 0),
     getTileUrl: (level, x, y) =>
-      FOLDER + (level ? `${name(x, y)}-${shrinks[level - 1]}.jpg` : "overview.jpg"),
+      PICTURES + (level ? `${name(x, y)}-${shrinks[level - 1]}.jpg` : "overview.jpg"),
   };
 }
 
-function hatching(pen, mpp) {
-  const tile = html("canvas", { width: 8, height: 8 }).getContext("2d");
-  tile.stroke(new Path2D("M-1 1l2-2M0 8l8-8M7 9l2-2"));
-  const pattern = pen.createPattern(tile.canvas, "repeat");
-  pattern.setTransform(new DOMMatrix().scale(mpp));
-  return pattern;
-}
-
 const shapeOf = (region) => (region.shape ??= new Path2D(region.path));
+const onScreen = (view, [x, y]) => [(x - view.x) / view.mpp, (y - view.y) / view.mpp];
 
 class Stage {
-  // `onPick` is given the region under a click.
-  constructor(slide, regions, onPick) {
+  // `regions` is all that can be chosen, gaps too. `onPick` is given the one under a click.
+  constructor(slide, regions, answer, onPick) {
     Object.assign(this, { slide, regions, chosen: null, waiting: false });
     this.pen = byId("overlay").getContext("2d");
     this.nuclei = new NucleusLayer(slide, () => this.redraw());
+    this.heat = answer && new HeatLayer(this, answer);
     this.viewer = OpenSeadragon({
       element: byId("viewer"),
       tileSources: { tileSource: tileSource(slide), width: slide.widthUm },
@@ -59,6 +51,8 @@ class Stage {
       zoomPerScroll: 1.4,
       subPixelRoundingForTransparency: OpenSeadragon.SUBPIXEL_ROUNDING_OCCURRENCES.ALWAYS,
     });
+    // The library takes the focus at a click, which would scroll the page under the pointer.
+    this.viewer.canvas.focus = () => HTMLElement.prototype.focus.call(this.viewer.canvas, { preventScroll: true });
     this.viewer.canvas.setAttribute("role", "application");
     this.viewer.canvas.setAttribute("aria-label", "The slide. Arrows pan, plus and minus zoom.");
     this.opened = new Promise((resolve) => this.viewer.addOnceHandler("open", resolve));
@@ -123,53 +117,22 @@ class Stage {
     pen.setTransform(scale, 0, 0, scale, -view.x * scale, -view.y * scale);
     pen.lineJoin = "round";
     const visible = this.regionsIn(view);
-    if (byId("show-heat").checked) this.drawHeat(view, visible);
-    pen.fillStyle = hatching(pen, view.mpp);
-    for (const box of this.slide.unreadable) pen.fillRect(...box);
+    const marked = visible.filter((region) => region.mark);
+    this.heat?.draw(pen, view, visible);
     const hint = byId("show-nuclei").checked ? this.drawNuclei(view) : "";
-    if (this.chosen) this.drawChosen(view);
-    if (byId("show-heat").checked && view.mpp > 1) this.drawRanks(view);
+    Object.assign(pen, { strokeStyle: "#545c66", lineWidth: view.mpp });
+    for (const box of this.slide.scenes) pen.strokeRect(...box);
+    if (this.chosen) this.drawOutline(view, this.chosen, "#fff");
+    for (const region of marked) {
+      this.drawOutline(view, region, `rgb(${this.slide.colours[this.slide.classes.indexOf(region.mark)]})`);
+    }
+
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    Object.assign(pen, { font: "bold 12px system-ui", textAlign: "center", textBaseline: "middle" });
+    this.slide.scenes.forEach(([x, y, width], index) => this.label(`Scene ${index + 1}`, [x + width / 2, y + 10 * view.mpp]));
+    for (const { mark, box: [x, y, width] } of marked) this.label(`Marked ${mark}`, [x + width / 2, y + 10 * view.mpp]);
+    this.heat?.drawLabels(pen, view, visible);
     this.annotate(view, hint);
-  }
-
-  // The colour fades as the cells come into view, and stays on the outlines.
-  drawHeat(view, visible) {
-    const { pen, slide } = this;
-    if (visible.length > MOST_DRAWN_REGIONS) {
-      pen.drawImage((this.heatPicture ??= this.paintHeat()), 0, 0, slide.widthUm, slide.heightUm);
-    } else {
-      const strength = this.regions.length > 1 ? Math.min(Math.max(view.mpp - 1, 0), 1) : 0;
-      pen.globalAlpha = strength;
-      this.fillRegions(pen, visible, view.mpp);
-      pen.globalAlpha = 1 - strength;
-      for (const region of strength < 1 ? visible.toReversed() : []) {
-        pen.strokeStyle = region.score === null ? "#000" : heat(region.score);
-        pen.setLineDash(region.score === null ? [6 * view.mpp] : []);
-        pen.lineWidth = (1 + 3 * region.score) * view.mpp;
-        pen.stroke(shapeOf(region));
-      }
-      pen.setLineDash([]);
-    }
-    pen.globalAlpha = 1;
-  }
-
-  // The most suspicious goes on top. The least is a veil that leaves the tissue to be seen.
-  fillRegions(pen, regions, mpp) {
-    const unscored = hatching(pen, mpp);
-    for (const region of regions.toReversed()) {
-      pen.fillStyle = region.score === null ? unscored : heat(region.score, 0.18 + 0.42 * Math.min(2 * region.score, 1));
-      pen.fill(shapeOf(region), "evenodd");
-    }
-  }
-
-  paintHeat() {
-    const { widthUm, heightUm } = this.slide;
-    const mpp = Math.max(widthUm, heightUm) / HEAT_PX;
-    const size = { width: Math.ceil(widthUm / mpp), height: Math.ceil(heightUm / mpp) };
-    const pen = html("canvas", size).getContext("2d");
-    pen.scale(size.width / widthUm, size.height / heightUm);
-    this.fillRegions(pen, this.regions, mpp);
-    return pen.canvas;
   }
 
   // Gives a hint for the reader, if there is one.
@@ -180,27 +143,21 @@ class Stage {
     return "";
   }
 
-  drawChosen(view) {
-    for (const [style, width] of [["#000", 4], ["#fff", 2]]) {
+  drawOutline(view, region, colour) {
+    for (const [style, width] of [["#000", 4], [colour, 2.5]]) {
       this.pen.strokeStyle = style;
       this.pen.lineWidth = width * view.mpp;
-      this.pen.stroke(shapeOf(this.chosen));
+      this.pen.stroke(shapeOf(region));
     }
   }
 
-  drawRanks(view) {
+  // `point` is in micrometres, and the pen in the screen's pixels.
+  label(text, point) {
     const { pen } = this;
-    pen.save();
-    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    Object.assign(pen, { font: "bold 12px system-ui", textAlign: "center", textBaseline: "middle" });
-    for (const [index, [across, down]] of [...this.slide.pins.entries()].reverse()) {
-      const [x, y] = [(across - view.x) / view.mpp, (down - view.y) / view.mpp];
-      pen.fillStyle = "#000";
-      pen.fill(new Path2D(`M${x} ${y}l-7-10a9 9 0 1 1 14 0z`));
-      pen.fillStyle = "#fff";
-      pen.fillText(index + 1, x, y - 15);
-    }
-    pen.restore();
+    const [x, y] = onScreen(this.view, point);
+    Object.assign(pen, { strokeStyle: "#fff", lineWidth: 4, fillStyle: "#000" });
+    pen.strokeText(text, x, y);
+    pen.fillText(text, x, y);
   }
 
   annotate(view, hint) {

@@ -50,7 +50,7 @@ function featureTable(rows, slide) {
   const largest = Math.max(...rows.map(([, , share]) => Math.abs(share)), 0.01);
   const body = rows.map(([name, value, share]) => {
     const quantiles = slide.quantiles[name];
-    const measured = quantiles ? [html("small", {}, `${number(value)} ${slide.units[name]}`)] : [];
+    const measured = quantiles ? [html("small", {}, `${number(value)} ${slide.units[name] ?? ""}`)] : [];
     return html("tr", {},
       html("th", { scope: "row" }, slide.titles[name], ...measured),
       html("td", {}, shareBar(share, largest, slide)),
@@ -58,22 +58,36 @@ function featureTable(rows, slide) {
   });
   const head = html("tr", {},
     html("th", {}, "Feature"),
-    html("th", { style: "width: 24%" }, "Share of the score"),
-    html("th", { style: "width: 45%" }, "This region (▼) against training regions"));
+    html("th", {}, "Share of the score"),
+    html("th", {}, "This region (▼) against training regions"));
   const caption = `Bars to the right point to ${slide.worse}, and to the left ${slide.classes[0]}. ` +
     "A box holds half of a class's regions, and its line nine in ten.";
   return html("table", {}, html("caption", {}, caption), html("thead", {}, head), html("tbody", {}, ...body));
 }
 
-function explain(region, why, slide, scored) {
-  const standing = region.score === null
+// An array's core has a verdict of its own, and a patient.
+function coreFacts({ verdict, patient }) {
+  const name = html("bdi", {}, `Patient ${patient}`);
+  const whose = verdict?.patientAnchor ? html("a", { href: `#${verdict.patientAnchor}` }, name) : name;
+  return html("p", { class: "core" },
+    verdict ? html("span", { class: `tag ${verdict.tone}` }, verdict.title) : "", " ",
+    patient ? whose : "",
+    html("small", {}, verdict?.reasons ?? ""));
+}
+
+// `slide` has the answer's fields too, unless the reader is blind.
+function explain(region, why, slide) {
+  const count = (value) => value.toLocaleString("en");
+  const standing = region.score === undefined
     ? ""
-    : `Rank ${(region.index + 1).toLocaleString("en")} of ${scored.toLocaleString("en")} · ` +
-      `suspicion ${region.score.toFixed(2)} · `;
+    : `Rank ${count(region.index + 1)} of ${count(slide.scores.length)} · suspicion ${region.score.toFixed(2)} · `;
+  const otherwise = slide.scores ? "This core was not scored." : "The model's answer is hidden.";
   return [
     html("h3", {}, html("bdi", {}, region.name)),
-    html("p", { class: "facts" }, standing + why.size),
-    html("p", { class: "sentence" }, why.text),
-    ...(why.rows.length ? [featureTable(why.rows, slide)] : []),
+    coreFacts(region),
+    html("p", { class: "facts" }, standing + (why.size ?? "")),
+    html("p", { class: "sentence" }, why.text ?? otherwise),
+    html("p", { class: "facts sources" }, why.sources ?? ""),
+    why.rows?.length ? featureTable(why.rows, slide) : "",
   ];
 }
