@@ -7,12 +7,13 @@ from secondread.serving.service import Handler, Service, Site
 from secondread.v1.gateway_pb2 import DESCRIPTOR
 from secondread_gateway.api.audit import Audit
 from secondread_gateway.api.jobs import Jobs
-from secondread_gateway.api.models import Models
+from secondread_gateway.api.models import Encoders, Models
 from secondread_gateway.api.slides import Slides
 from secondread_gateway.jobs import retention
 from secondread_gateway.jobs.ledger import Ledger
 from secondread_gateway.jobs.scheduler import Scheduler
 from secondread_gateway.models.registry import Registry
+from secondread_gateway.models.training_patches import TrainingPatches
 from secondread_gateway.pipeline.dispatch import perform
 
 
@@ -24,6 +25,8 @@ def build(site: Site) -> Service:
     slides = Slides(site.store, site.workspace.buckets, audit)
     jobs = Jobs(site, ledger, scheduler, registry, audit)
     models = Models(site.store, registry, audit)
+    encoders = Encoders(registry.encoders, audit)
+    patches = TrainingPatches(site.workspace, ledger, registry, audit)
     methods: dict[str, tuple[str, Handler]] = {
         "GetUpload": ("submit", slides.get_upload),
         "UploadSlide": ("submit", slides.upload),
@@ -44,6 +47,11 @@ def build(site: Site) -> Service:
         "ListModels": ("read", models.list),
         "RetireModel": ("admin", models.retire),
         "SetDefaultModel": ("admin", models.set_default),
+        "GetTrainingPatch": ("read", patches.get),
+        "ImportEncoder": ("admin", encoders.import_file),
+        "ListEncoders": ("read", encoders.list),
+        "SetDefaultEncoder": ("admin", encoders.set_default),
+        "RemoveEncoder": ("admin", encoders.remove),
     }
     stopping = threading.Event()
 

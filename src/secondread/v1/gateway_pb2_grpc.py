@@ -240,6 +240,31 @@ class GatewayServiceStub:
                 request_serializer=secondread_dot_v1_dot_gateway__pb2.SetDefaultModelRequest.SerializeToString,
                 response_deserializer=secondread_dot_v1_dot_models__pb2.Model.FromString,
                 _registered_method=True)
+        self.GetTrainingPatch = channel.unary_unary(
+                '/secondread.v1.GatewayService/GetTrainingPatch',
+                request_serializer=secondread_dot_v1_dot_models__pb2.GetTrainingPatchRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_models__pb2.TrainingPatch.FromString,
+                _registered_method=True)
+        self.ImportEncoder = channel.stream_unary(
+                '/secondread.v1.GatewayService/ImportEncoder',
+                request_serializer=secondread_dot_v1_dot_models__pb2.ImportEncoderRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_models__pb2.Encoder.FromString,
+                _registered_method=True)
+        self.ListEncoders = channel.unary_unary(
+                '/secondread.v1.GatewayService/ListEncoders',
+                request_serializer=secondread_dot_v1_dot_models__pb2.ListEncodersRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_models__pb2.ListEncodersResponse.FromString,
+                _registered_method=True)
+        self.SetDefaultEncoder = channel.unary_unary(
+                '/secondread.v1.GatewayService/SetDefaultEncoder',
+                request_serializer=secondread_dot_v1_dot_models__pb2.SetDefaultEncoderRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_models__pb2.Encoder.FromString,
+                _registered_method=True)
+        self.RemoveEncoder = channel.unary_unary(
+                '/secondread.v1.GatewayService/RemoveEncoder',
+                request_serializer=secondread_dot_v1_dot_models__pb2.RemoveEncoderRequest.SerializeToString,
+                response_deserializer=secondread_dot_v1_dot_models__pb2.Encoder.FromString,
+                _registered_method=True)
 
 
 class GatewayServiceServicer:
@@ -528,6 +553,41 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetTrainingPatch(self, request, context):
+        """read: A picture of tissue that a model was trained on, as a similarity search named it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportEncoder(self, request_iterator, context):
+        """admin: Add an encoder file. The first becomes the default.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEncoders(self, request, context):
+        """read: All encoders.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetDefaultEncoder(self, request, context):
+        """admin: Choose the encoder for training that names none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveEncoder(self, request, context):
+        """admin: Remove an encoder. Models that were trained with it keep their own copy.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GatewayServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -730,6 +790,31 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.SetDefaultModel,
                     request_deserializer=secondread_dot_v1_dot_gateway__pb2.SetDefaultModelRequest.FromString,
                     response_serializer=secondread_dot_v1_dot_models__pb2.Model.SerializeToString,
+            ),
+            'GetTrainingPatch': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTrainingPatch,
+                    request_deserializer=secondread_dot_v1_dot_models__pb2.GetTrainingPatchRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_models__pb2.TrainingPatch.SerializeToString,
+            ),
+            'ImportEncoder': grpc.stream_unary_rpc_method_handler(
+                    servicer.ImportEncoder,
+                    request_deserializer=secondread_dot_v1_dot_models__pb2.ImportEncoderRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_models__pb2.Encoder.SerializeToString,
+            ),
+            'ListEncoders': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEncoders,
+                    request_deserializer=secondread_dot_v1_dot_models__pb2.ListEncodersRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_models__pb2.ListEncodersResponse.SerializeToString,
+            ),
+            'SetDefaultEncoder': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetDefaultEncoder,
+                    request_deserializer=secondread_dot_v1_dot_models__pb2.SetDefaultEncoderRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_models__pb2.Encoder.SerializeToString,
+            ),
+            'RemoveEncoder': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveEncoder,
+                    request_deserializer=secondread_dot_v1_dot_models__pb2.RemoveEncoderRequest.FromString,
+                    response_serializer=secondread_dot_v1_dot_models__pb2.Encoder.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1815,6 +1900,141 @@ class GatewayService:
             '/secondread.v1.GatewayService/SetDefaultModel',
             secondread_dot_v1_dot_gateway__pb2.SetDefaultModelRequest.SerializeToString,
             secondread_dot_v1_dot_models__pb2.Model.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTrainingPatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/GetTrainingPatch',
+            secondread_dot_v1_dot_models__pb2.GetTrainingPatchRequest.SerializeToString,
+            secondread_dot_v1_dot_models__pb2.TrainingPatch.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportEncoder(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/secondread.v1.GatewayService/ImportEncoder',
+            secondread_dot_v1_dot_models__pb2.ImportEncoderRequest.SerializeToString,
+            secondread_dot_v1_dot_models__pb2.Encoder.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEncoders(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/ListEncoders',
+            secondread_dot_v1_dot_models__pb2.ListEncodersRequest.SerializeToString,
+            secondread_dot_v1_dot_models__pb2.ListEncodersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetDefaultEncoder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/SetDefaultEncoder',
+            secondread_dot_v1_dot_models__pb2.SetDefaultEncoderRequest.SerializeToString,
+            secondread_dot_v1_dot_models__pb2.Encoder.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveEncoder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/secondread.v1.GatewayService/RemoveEncoder',
+            secondread_dot_v1_dot_models__pb2.RemoveEncoderRequest.SerializeToString,
+            secondread_dot_v1_dot_models__pb2.Encoder.FromString,
             options,
             channel_credentials,
             insecure,

@@ -102,6 +102,16 @@ class GatewayServiceStub:
     """admin: Keep new jobs from using a model."""
     SetDefaultModel: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.SetDefaultModelRequest, _models_pb2.Model]
     """admin: Choose the model for analyses that name none."""
+    GetTrainingPatch: _grpc.UnaryUnaryMultiCallable[_models_pb2.GetTrainingPatchRequest, _models_pb2.TrainingPatch]
+    """read: A picture of tissue that a model was trained on, as a similarity search named it."""
+    ImportEncoder: _grpc.StreamUnaryMultiCallable[_models_pb2.ImportEncoderRequest, _models_pb2.Encoder]
+    """admin: Add an encoder file. The first becomes the default."""
+    ListEncoders: _grpc.UnaryUnaryMultiCallable[_models_pb2.ListEncodersRequest, _models_pb2.ListEncodersResponse]
+    """read: All encoders."""
+    SetDefaultEncoder: _grpc.UnaryUnaryMultiCallable[_models_pb2.SetDefaultEncoderRequest, _models_pb2.Encoder]
+    """admin: Choose the encoder for training that names none."""
+    RemoveEncoder: _grpc.UnaryUnaryMultiCallable[_models_pb2.RemoveEncoderRequest, _models_pb2.Encoder]
+    """admin: Remove an encoder. Models that were trained with it keep their own copy."""
 
 class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
     """The public API. Send "authorization: Bearer TOKEN". Each method names the role that it needs;
@@ -428,5 +438,45 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _models_pb2.Model:
         """admin: Choose the model for analyses that name none."""
+
+    @_abc_1.abstractmethod
+    def GetTrainingPatch(
+        self,
+        request: _models_pb2.GetTrainingPatchRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.TrainingPatch:
+        """read: A picture of tissue that a model was trained on, as a similarity search named it."""
+
+    @_abc_1.abstractmethod
+    def ImportEncoder(
+        self,
+        request_iterator: _abc.Iterator[_models_pb2.ImportEncoderRequest],
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.Encoder:
+        """admin: Add an encoder file. The first becomes the default."""
+
+    @_abc_1.abstractmethod
+    def ListEncoders(
+        self,
+        request: _models_pb2.ListEncodersRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.ListEncodersResponse:
+        """read: All encoders."""
+
+    @_abc_1.abstractmethod
+    def SetDefaultEncoder(
+        self,
+        request: _models_pb2.SetDefaultEncoderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.Encoder:
+        """admin: Choose the encoder for training that names none."""
+
+    @_abc_1.abstractmethod
+    def RemoveEncoder(
+        self,
+        request: _models_pb2.RemoveEncoderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _models_pb2.Encoder:
+        """admin: Remove an encoder. Models that were trained with it keep their own copy."""
 
 def add_GatewayServiceServicer_to_server(servicer: GatewayServiceServicer, server: _grpc.Server) -> None: ...

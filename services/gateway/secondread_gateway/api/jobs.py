@@ -37,7 +37,7 @@ class Jobs:
     def submit(self, request: pb.SubmitJobRequest, call: Call) -> Job:
         spec = request.spec
         checks.check_spec(request.request_id, spec)
-        slides = list(dict.fromkeys(slide.sha256 for slide in checks.slides_of(spec)))
+        slides = checks.files_of(spec)
         record = self._ledger.submit(
             request.request_id, spec, slides, lambda: self._admit(spec, slides)
         )
@@ -54,9 +54,7 @@ class Jobs:
                 Code.BUSY,
             )
         self._store.each(partial(sources.registered, self._store), slides)
-        if spec.HasField("analysis") or spec.evaluation.model:
-            return self._registry.usable(spec.analysis.model or spec.evaluation.model).sha256
-        return ""
+        return checks.admit(spec, self._registry)
 
     def get(self, request: pb.GetJobRequest, call: Call) -> Job:
         return self._shown(self._ledger.get(request.id), call)

@@ -49,7 +49,7 @@ class Waiting:
 
 
 def lane_of(job: Job) -> str:
-    return LANES[job.kind in ("training", "evaluation", "codebook_fitting")]
+    return LANES[job.kind not in ("analysis", "segmentation", "dearraying", "encoding")]
 
 
 def newest_first(job: Job) -> str:

@@ -155,7 +155,7 @@ class Ledger:
         if job.state not in FINAL:
             return record
         if not record.completion:
-            if job.kind == "training" and job.state == jobs_pb2.SUCCEEDED:
+            if job.kind in ("training", "calibration") and job.state == jobs_pb2.SUCCEEDED:
                 model = self.store.get(artefact_key(job.id, record.epoch, TRAINED_MODEL))
                 self._registry.add(model, training_job=job.id)
             record = self.completions.append(job.id)
