@@ -1,0 +1,1 @@
+"""The pages that need a sign-in. Each handler takes a `Visit`."""
