@@ -13,6 +13,7 @@ from typing import BinaryIO
 from secondread.errors import Code, SecondreadError
 from secondread.files import PARTIAL_SUFFIX, written_whole
 from secondread.store.base import CHUNK_BYTES, Entry, Readable, Store, missing
+from secondread.store.pinned import version_of
 
 _MARKER = ".secondread-store"
 
@@ -109,11 +110,6 @@ class FolderStore(Store):
         with _translated(), (self.root / _MARKER).open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
-
-
-def version_of(status: os.stat_result) -> str:
-    """What a file's `Entry` gives as its version."""
-    return f"{status.st_size}-{status.st_mtime_ns}"
 
 
 def _entry(key: str, status: os.stat_result) -> Entry:

@@ -16,6 +16,8 @@ def ranged_file(
 
 
 class _Ranges(io.RawIOBase):
+    name = ""  # pydicom asks every buffered file for one.
+
     def __init__(
         self, fetch: Callable[[int, int], bytes], size: int, close: Callable[[], None]
     ) -> None:
