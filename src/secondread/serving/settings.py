@@ -41,6 +41,8 @@ class Settings(BaseSettings):
     """tls.crt and tls.key for the gateway's callers, if not those of `tls_dir`."""
     tokens_dir: Path | None = None
     """A file for each caller, named ROLE.NAME, that holds its token."""
+    web: str = ""
+    """The desk's public URL, for the links in results."""
 
     segmenter_address: str = "127.0.0.1:7401"
     """A gRPC target: a name with an address for each replica, or "ipv4:HOST:PORT,HOST:PORT"."""
