@@ -32,7 +32,44 @@ ROUNDS = {
             ("even", "cells"),
         )
     ],
+    2: [
+        *(
+            {"blocks": blocks, "weight": "root"}
+            for blocks in (
+                "std-2:mw",
+                "std-2:ms",
+                "std-2:mw:012",
+                "std-4:mw",
+                "std-4:ms",
+                "std-4:mw:012",
+                "std-2:mw std-4:mw",
+                "std-2:ms std-4:ms",
+                "std-2:mw std-4:mw u*0.6",
+                "g",
+            )
+        ),
+        *(
+            {"blocks": blocks, "weight": "root", "prior": 1, "ridge": ridge}
+            for blocks, ridge in product(("u", "g", "std-2:mw std-4:mw u*0.6"), (0.02, 0.1))
+        ),
+    ],
 }
+CRITERIA = {
+    **dict.fromkeys(("size_over_ruler", "in_sheets", "duct_cover", "outsized"), 1),
+    **dict.fromkeys(("pleomorphism", "nucleolus", "margination", "pallor_over_ruler"), 0.5),
+    **dict.fromkeys(("streaming", "elongation", "in_rows", "beside_lumens"), -0.5),
+    **dict.fromkeys(("spindle_neighbours", "mixed_darkness", "nest_contrast", "touching"), -0.5),
+}
+FINE = (
+    "irregularity",
+    "unevenness",
+    "clumping",
+    "margination",
+    "clearing",
+    "nucleolus",
+    "contrast",
+)
+COLUMNS = {"n": NAMES[2:], "u": NAMES[6:], "g": [name for name in NAMES[6:] if name not in FINE]}
 
 
 @cache
@@ -47,9 +84,9 @@ def block(name, weight):
         nuclei = NUCLEI[row["id"]].reshape(-1, len(NAMES))
         count = nuclei[:, 1]
         w = {"even": np.ones(len(count)), "cells": count + 1, "root": np.sqrt(count + 0.3)}[weight]
-        if name in ("n", "u"):
+        if name in COLUMNS:
             w = count * w / (count + 1) + 1e-6 if weight != "even" else np.minimum(count, 2) + 1e-6
-            vectors.append(w / w.sum() @ nuclei[:, 2 if name == "n" else 6 :])
+            vectors.append(w / w.sum() @ nuclei[:, [NAMES.index(c) for c in COLUMNS[name]]])
             continue
         source, kind, *layers = name.split(":")
         tokens = maps(source)[row["id"]].reshape(len(w), 2, 4, -1).astype(np.float32)
@@ -76,13 +113,16 @@ def balanced(labels, patients):
 
 def predict(candidate, labels, train, test):
     w = balanced(labels[train], PATIENT[train])
-    scaled = []
+    scaled, expected = [], np.zeros(len(ROWS))
     for name in candidate["blocks"].split():
         name, _, say = name.partition("*")
         x = block(name, candidate["weight"])
         x = x - w @ x[train]
         x = 3 * np.arcsinh(x / np.sqrt(w @ x[train] ** 2 + 1e-12) / 3)
-        scaled.append(x * np.sqrt(float(say or (0.3 if name in "nu" else 1)) / x.shape[1]))
+        if name in COLUMNS and "prior" in candidate:
+            expected = x @ [CRITERIA.get(column, 0) for column in COLUMNS[name]]
+            expected = (expected - w @ expected[train]) * 0.04 * candidate["prior"]
+        scaled.append(x * np.sqrt(float(say or (0.3 if name in COLUMNS else 1)) / x.shape[1]))
     x = np.hstack(scaled)
     x /= np.sqrt(w @ (x[train] ** 2).sum(axis=1))
     if candidate.get("sphere"):
@@ -90,7 +130,9 @@ def predict(candidate, labels, train, test):
     x -= w @ x[train]
     targets = np.eye(labels.max() + 1)[labels[train]]
     gram = x[train] @ x[train].T + np.diag(candidate.get("ridge", 0.003) / w)
-    return x[test] @ x[train].T @ np.linalg.solve(gram, targets - w @ targets)
+    prior = np.outer(expected, np.linspace(-1, 1, targets.shape[1]) * 2 / targets.shape[1])
+    fitted = np.linalg.solve(gram, targets - w @ targets - prior[train])
+    return x[test] @ (x[train].T @ fitted) + prior[test]
 
 
 def by_slide(scores, test):
