@@ -11,6 +11,7 @@ MAX_WINDOW_PIXELS = 120_000_000
 MAX_SLIDE_FILES = 256
 MAX_TIFF_PAGES = 2_000
 TILE_CACHE_BYTES = 384 * 2**20  # Decoded tiles, for all the slides that a process has open.
+MAX_LOCAL_COPY_BYTES = 8 * 2**30  # Slides that a process has copied for OpenSlide, together.
 
 # Annotations
 MAX_ANNOTATION_BYTES = 32 * 2**20
