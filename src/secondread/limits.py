@@ -28,6 +28,10 @@ MAX_TABLE_COLUMNS = 1_000
 MAX_TABLE_CELLS = 5_000_000
 MAX_ARRAY_SIDE = 200  # Rows, or columns, of cores in one block.
 
+# Imported embeddings
+MAX_EMBEDDED_PATCHES = 2_000_000  # In one file.
+MAX_EMBEDDING_DIMENSIONS = 8_192
+
 # Requests to the gateway
 MAX_UPLOAD_BYTES = 64 * 2**30
 MAX_ENCODER_BYTES = 1536 * 2**20

@@ -21,7 +21,7 @@ def to_table(values: Descriptors) -> pa.Table:
 
 def to_matrix(table: pa.Table) -> FloatArray:
     """(squares, dimensions), whichever form the table has."""
-    if VECTOR not in table.column_names:
+    if not pa.types.is_fixed_size_list(table.schema.types[0]):
         return np.column_stack([column.to_numpy() for column in table.columns])
-    vectors = table[VECTOR].combine_chunks()
+    vectors = table[0].combine_chunks()
     return np.asarray(vectors.flatten().to_numpy().reshape(len(vectors), vectors.type.list_size))

@@ -441,19 +441,23 @@ class TrainingPatch(_message.Message):
 
     JPEG_FIELD_NUMBER: _builtins.int
     SIDE_UM_FIELD_NUMBER: _builtins.int
+    SLIDE_ID_FIELD_NUMBER: _builtins.int
     jpeg: _builtins.bytes
     """A square picture."""
     side_um: _builtins.float
     """What it spans."""
+    slide_id: _builtins.str
+    """As the training cohort named it."""
     def __init__(
         self,
         *,
         jpeg: _builtins.bytes = ...,
         side_um: _builtins.float = ...,
+        slide_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["jpeg", b"jpeg", "side_um", b"side_um"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jpeg", b"jpeg", "side_um", b"side_um", "slide_id", b"slide_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

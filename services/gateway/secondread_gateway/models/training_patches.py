@@ -40,4 +40,8 @@ class TrainingPatches:
             self._audit.note(call, [model, request.image], spec.accession)
             middle = Window(math.floor(x_px), math.floor(y_px), 0, 0, _MPP)
             rgb = slide.read(middle.padded(_SIDE_PX // 2), strict=False)
-        return TrainingPatch(jpeg=simplejpeg.encode_jpeg(rgb, 92), side_um=_SIDE_PX * _MPP)
+        return TrainingPatch(
+            jpeg=simplejpeg.encode_jpeg(rgb, 92),
+            side_um=_SIDE_PX * _MPP,
+            slide_id=slides[request.image].slide_id,
+        )

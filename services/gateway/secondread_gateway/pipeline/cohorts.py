@@ -128,8 +128,8 @@ def check_cohort(images: Sequence[CohortImage]) -> None:
             raise SecondreadError(f"Patient {patient} is in both train and test. Choose one side.")
 
 
-def survey_images(run: Run, images: Sequence[CohortImage], drawn: bool = True) -> list[Specimen]:
-    """Find each image's tissue. Without `drawn`, drawn regions are ignored."""
+def specimens_of(images: Sequence[CohortImage], drawn: bool) -> list[Specimen]:
+    """Without `drawn`, drawn regions are ignored."""
     specimens = []
     for index, image in enumerate(images):
         given = SlideInput()
@@ -137,6 +137,11 @@ def survey_images(run: Run, images: Sequence[CohortImage], drawn: bool = True) -
         if not drawn and not given.HasField("array"):
             given.ClearField("annotations")
         specimens.append(Specimen(given, f"{index}/"))
+    return specimens
+
+
+def survey_images(run: Run, images: Sequence[CohortImage], drawn: bool) -> list[Specimen]:
+    specimens = specimens_of(images, drawn)
     find_tissue(run, specimens)
     require_sound(specimens)
     return specimens

@@ -2,7 +2,7 @@
 
 from secondread.v1.jobs_pb2 import Job, JobSpec
 from secondread_gateway.jobs.ledger import Ledger
-from secondread_gateway.models.lineage import training_of
+from secondread_gateway.models.lineage import require_training, training_of
 from secondread_gateway.models.registry import Registry
 from secondread_gateway.pipeline.run import Run
 
@@ -28,6 +28,20 @@ def perform(ledger: Ledger, registry: Registry, run: Run, spec: JobSpec) -> Job:
 
         trained_by = training_of(ledger, registry, run.model)
         return calibrate(run, spec.calibration, registry.file(run.model), trained_by)
+    if spec.HasField("feature_export"):
+        from secondread_gateway.pipeline.feature_table import export_features
+
+        model = registry.file(run.model) if run.model else None
+        return export_features(run, spec.feature_export, model)
+    if spec.HasField("suggestion"):
+        from secondread_gateway.pipeline.suggestions import suggest
+
+        return suggest(run, spec.suggestion, registry.file(run.model))
+    if spec.HasField("similarity_search"):
+        from secondread_gateway.pipeline.similar import find_similar
+
+        training = require_training(training_of(ledger, registry, run.model))
+        return find_similar(run, spec.similarity_search, registry.file(run.model), training)
     from secondread_gateway.pipeline import steps
 
     if spec.HasField("segmentation"):

@@ -1,0 +1,122 @@
+"""The regions whose classes would teach a model the most.
+
+Regions are clustered by their nuclear features, weighted by what each would teach, and each
+cluster gives its most typical one. So ten suggestions are of ten kinds, and none is a freak.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from google.protobuf.json_format import MessageToDict
+from shapely.geometry.base import BaseGeometry
+from sklearn.cluster import KMeans
+
+from secondread.arrays import FloatArray
+from secondread.features import FEATURES
+from secondread.messages import from_shape, outline_um
+from secondread.v1.common_pb2 import CohortImage, DrawnRegion
+from secondread.v1.jobs_pb2 import Job, Suggestion
+from secondread.v1.models_pb2 import Manifest
+from secondread_gateway.models.files import ModelFile
+from secondread_gateway.pipeline import cohorts, exports
+from secondread_gateway.pipeline.bags import bags_of, predict
+from secondread_gateway.pipeline.coverage import in_pixels
+from secondread_gateway.pipeline.fitting import Fitted
+from secondread_gateway.pipeline.marks import outlines_um
+from secondread_gateway.pipeline.run import Run
+from secondread_gateway.pipeline.specimens import Specimen
+
+_COUNT = 20
+_MOST_CANDIDATES = 20_000
+_MORPHOLOGY = np.array([feature.group == "morphology" for feature in FEATURES])
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`worth` is from 0 to 1. `image` is a row of the cohort."""
+
+    image: int
+    region: int
+    outline_px: BaseGeometry
+    score: float
+    worth: float
+    why: str
+    features: FloatArray
+
+
+def suggest(run: Run, suggestion: Suggestion, model: ModelFile) -> Job:
+    manifest, fitted, images = model.manifest, Fitted.load(run, model), suggestion.cohort
+    specimens = cohorts.survey_images(run, images, drawn=not manifest.recipe.auto_regions)
+    fitted.describe(run, specimens)
+    cohorts.require_sound(specimens)
+
+    def best_of(index: int) -> list[Candidate]:
+        found = _candidates(run, index, images[index], specimens[index], fitted, manifest)
+        return sorted(found, key=lambda one: -one.worth)[: -(-_MOST_CANDIDATES // len(images))]
+
+    candidates = [one for found in run.map("scores", best_of, range(len(images))) for one in found]
+    rows = [
+        {
+            "image": one.image,
+            "region": one.region,
+            "score": one.score,
+            "why": one.why,
+            "outline": MessageToDict(DrawnRegion(polygons=from_shape(one.outline_px))),
+        }
+        for one in choose(candidates, suggestion.count or _COUNT)
+    ]
+    if not rows:
+        run.notes.append("Every region that was scored is marked, or has its slide's class.")
+    run.write("suggestions.json", json.dumps(rows).encode())
+    return Job()
+
+
+def choose(candidates: Sequence[Candidate], count: int) -> list[Candidate]:
+    """At most `count`, from the cluster that would teach the most to that which would the least."""
+    if len(candidates) <= count:
+        return sorted(candidates, key=lambda one: -one.worth)
+    known = np.ma.masked_invalid([one.features for one in candidates])
+    points = np.clip(((known - known.mean(0)) / known.std(0)).filled(0), -4, 4)
+    worth = np.array([one.worth for one in candidates]) + 1e-6
+    count = min(count, len(np.unique(points, axis=0)))
+    clusters = KMeans(count, random_state=0).fit(points, sample_weight=worth)
+    distances = np.linalg.norm(points - clusters.cluster_centers_[clusters.labels_], axis=1)
+    merit = worth / (1 + distances)
+    order = np.argsort(-np.bincount(clusters.labels_, worth))
+    return [candidates[np.where(clusters.labels_ == one, merit, -1).argmax()] for one in order]
+
+
+def _candidates(
+    run: Run,
+    index: int,
+    image: CohortImage,
+    specimen: Specimen,
+    fitted: Fitted,
+    manifest: Manifest,
+) -> Iterator[Candidate]:
+    frame, bags = specimen.survey.frame, bags_of(specimen)
+    marks = shapely.union_all(outlines_um(image.marks, frame))
+    features = exports.region_features(run, specimen)
+    for bag, answer in zip(
+        bags, predict(run, fitted.classifier, bags, False).verdicts, strict=True
+    ):
+        label = bag.place.entry.label if bag.place else image.label
+        mildest = cohorts.spelling(label) == cohorts.spelling(manifest.classes[0])
+        if mildest and image.input.sha256 in manifest.trained_on:
+            continue  # Its label has already taught the class of every region in it.
+        for row in bag.rows(answer):
+            outline, score = outline_um(row.region), row.score.score
+            if row.unscored or marks.intersection(outline).area > outline.area / 2:
+                continue
+            worth, why = max(
+                (1 - abs(2 * score - 1), "The model is unsure."),
+                (score / 2, "It looks suspicious, and no mark says that it is."),
+                (score * mildest, f"It looks suspicious, on a slide that is {label}."),
+            )
+            values = features[row.region.id][_MORPHOLOGY]
+            yield Candidate(
+                index, row.region.id, in_pixels(outline, frame), score, worth, why, values
+            )
