@@ -1,0 +1,1 @@
+"""Descriptor blocks of the squares of a slide: one module a block."""
