@@ -79,6 +79,18 @@ def test_a_reply_is_computed_again_if_it_or_what_it_names_is_damaged(store, work
         assert workspace.table("cache/table") == table
 
 
+def test_an_output_is_checked_however_it_is_written_and_read(store, workspace):
+    checked = workspace.store
+    with checked.writing("cache/output") as file:
+        file.write(b"content")
+    assert checked.open("cache/output").read() == b"".join(checked.chunks("cache/output"))
+    assert checked.get("cache/output") == b"content"
+    store.put("cache/output", store.get("cache/output")[:-1])
+    for reading in (checked.open, checked.chunks):
+        with pytest.raises(SecondreadError):
+            reading("cache/output")
+
+
 @pytest.mark.parametrize(("lease_s", "spared"), [(30, True), (-30, False)])
 def test_pruning_spares_what_a_running_job_needs_but_not_a_dead_one(store, lease_s, spared):
     record = JobRecord(slides=["used"], lease_expiry={"seconds": int(time.time()) + lease_s})

@@ -1,19 +1,34 @@
 """A view of a store in which a damaged cache entry is absent, and so is computed again."""
 
+import io
 import logging
+from collections.abc import Iterator
+from typing import BinaryIO
 
 from secondread.serving.logs import log
-from secondread.store.base import missing
+from secondread.store.base import Readable, missing
 from secondread.store.checksums import verified, with_checksum
 from secondread.store.guarded import GuardedStore
 from secondread.store.usage import is_stage_output
 
 
 class CheckedStore(GuardedStore):
-    """Stages' outputs carry a checksum. Use them through `put`, `read`, `get` and `exists` only."""
+    """Stages' outputs carry a checksum, so each is written and read whole."""
 
     def put(self, key: str, data: bytes) -> None:
         super().put(key, with_checksum(data) if is_stage_output(key) else data)
+
+    def put_stream(self, key: str, source: Readable, size: int) -> None:
+        if is_stage_output(key):
+            self.put(key, source.read())
+        else:
+            super().put_stream(key, source, size)
+
+    def open(self, key: str) -> BinaryIO:
+        return io.BytesIO(self.get(key)) if is_stage_output(key) else super().open(key)
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        return iter([self.get(key)]) if is_stage_output(key) else super().chunks(key)
 
     def read(self, key: str) -> tuple[bytes, str] | None:
         found = super().read(key)
