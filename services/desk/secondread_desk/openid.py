@@ -52,7 +52,8 @@ class OpenId:
             flow = await self._client.create_authorization_url(callback, **options)
         except (httpx2.HTTPError, ValueError) as error:
             raise _unreachable(error) from None
-        request.scope["session"] = kept = {}
+        kept: dict[str, Any] = {}
+        request.scope["session"] = kept
         await self._client.save_authorize_data(request, redirect_uri=callback, **flow)
         response = RedirectResponse(flow["url"], 303)
         self._cookies.set(response, flow["state"], self._seal.close([kept, then]), _FLOW_S)

@@ -50,7 +50,7 @@ def serve(server: str | None, store: str | None, port: int | None, name: str | N
                 _probe(gateway)
         config = uvicorn.Config(
             build_app(settings, gateway, keys, links),
-            ssl_context_factory=certificate and (lambda *_: certificate.context),
+            ssl_context_factory=(lambda *_: certificate.context) if certificate else None,
             ws="none",
             lifespan="off",
             log_config=None,
