@@ -69,8 +69,8 @@ def latency(folder: Path, small: bool) -> None:
         sessions = [held.enter_context(connect(stack)) for _ in range(CLIENTS)]
         for session in sessions:
             session.models.make_default("starter")
-        stubs = [session._connection.stub for session in sessions]
-        slide = sessions[0]._connection.register(new_slide(folder, 256))
+        stubs = [session.connection.stub for session in sessions]
+        slide = sessions[0].connection.register(new_slide(folder, 256))
         store, rows = stack.store(), {}
         hashes, port = indexes.KeyedHashes(store), stack["gateway"].metrics_port
         old = [hashes.job(f"old order {number}") for number in range(1, 101)]
@@ -119,7 +119,7 @@ def methods(folder: Path, small: bool) -> None:
 
             threading.Thread(target=sample, daemon=True).start()
             started = time.perf_counter()
-            answer = getattr(session._connection.stub, method)(request)
+            answer = getattr(session.connection.stub, method)(request)
             for _ in answer if isinstance(answer, Iterator) else ():
                 pass
             taken_ms = (time.perf_counter() - started) * 1000
@@ -129,8 +129,8 @@ def methods(folder: Path, small: bool) -> None:
 
         for scale in (1, 10):
             _transfers(measure, stack, scale, 1 if small else 50)
-            _jobs(measure, session._connection, folder, scale, 256 if small else 1024)
-            _models(measure, session._connection, scale)
+            _jobs(measure, session.connection, folder, scale, 256 if small else 1024)
+            _models(measure, session.connection, scale)
     timed = {name.partition(" ")[0] for name in rows}
     assert timed == set(pb.DESCRIPTOR.services_by_name["GatewayService"].methods_by_name)
     table(["Method", "Usual input", "ms", "Peak MB", "Ten times: ms", "Peak MB"], rows, ".0f")

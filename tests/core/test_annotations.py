@@ -1,5 +1,8 @@
+import gzip
+import io
 import json
 import math
+import zipfile
 from contextlib import suppress
 
 import pytest
@@ -269,3 +272,52 @@ def test_real_files_hold_what_their_sources_say(shared, name, regions, left_out)
 def test_a_real_region_has_the_area_that_imagescope_gives_less_its_exclusions(shared):
     annotations = read_regions(shared / "data/annotations/aperio/NP391-16_PLP_LVC_20x.xml")
     assert areas(annotations) == pytest.approx([172_764_736 - 109_652 - 79_695 - 48_707], rel=2e-4)
+
+
+def saved(folder, content):
+    (folder / "regions").write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_regions(folder / "regions")
+
+
+def zipped(**files):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def test_a_group_inside_an_exclusion_group_excludes(tmp_path):
+    text = asap(("Polygon", "Tumor", square(0, 0, 10)), ("Polygon", "Necrosis", square(2, 2, 4)))
+    for parents, area in [
+        ({"Necrosis": "Exclude"}, [84]),
+        ({"Necrosis": "Dead", "Dead": "Exclude", "Exclude": "Necrosis"}, [84]),
+        ({"Necrosis": "Tumor"}, [100, 16]),
+    ]:
+        groups = "".join(f'<Group Name="{a}" PartOfGroup="{b}"/>' for a, b in parents.items())
+        drawn = saved(tmp_path, text.replace("</Annotations>", f"</Annotations>{groups}"))
+        assert areas(drawn) == area and drawn.regions[0].label == "Tumor"
+
+
+def test_packed_geojson_gives_what_plain_gives(tmp_path):
+    text = json.dumps(feature(square(0, 0, 10), classification={"name": "Tumor"})).encode()
+    plain = saved(tmp_path, text)
+    assert plain.regions[0].label == "Tumor" and plain == read_regions(json.loads(text))
+    for content in gzip.compress(text), zipped(a=text), zipped(**{"a": text, "__MACOSX/._a": "x"}):
+        assert saved(tmp_path, content) == plain
+    for content, cause in [
+        (gzip.compress(text)[:-9], "cut short"),
+        (zipped(a=text)[:-9], "cut short"),
+        (zipped(a=text, b=text), "holds 2 files"),
+        (gzip.compress(b" " * (33 << 20), 1), "unpacks to over the limit"),
+    ]:
+        with pytest.raises(SecondreadError, match=cause):
+            saved(tmp_path, content)
+
+
+@given(st.integers(0, 200), st.binary(min_size=1, max_size=3), st.booleans())
+def test_a_damaged_packed_file_is_read_or_refused(tmp_path_factory, at, patch, as_zip):
+    text = json.dumps(feature(square(0, 0, 10))).encode()
+    content = zipped(a=text) if as_zip else gzip.compress(text, mtime=0)
+    damaged = content[:at] + patch + content[at + len(patch) :]
+    with suppress(SecondreadError):
+        assert areas(saved(tmp_path_factory.getbasetemp(), damaged)) == [100]

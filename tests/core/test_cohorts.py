@@ -5,6 +5,7 @@ import unicodedata
 from contextlib import suppress
 
 import openpyxl
+import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -105,12 +106,78 @@ def test_fields_regions_readers_and_other_columns_are_filled(read):
         label_column="DX",
         groups={"actionable": ["adh", "DCIS"]},
         mpp=0.3,
+        by=["site"],
+        readers=True,
     )
     assert summary([first, second]) == [("S1", "S1", "actionable", 0.3)] * 2
     assert third.label == first.readers["reader_1"] and third.input.mpp == 0.5
     assert (first.split, third.split, first.columns) == ("train", "test", {"site": "x"})
     assert (second.readers, third.readers) == ({}, {"reader_1": "actionable"})
     assert len(first.input.annotations.regions) == 1 and not second.input.HasField("annotations")
+
+
+def test_only_the_columns_that_the_job_uses_are_sent(read):
+    table = (
+        "path,label,Name,DOB,Site,reader_1,source\n"
+        "a.png,x,Ada Lovelace,1815-12-10,north,y,Ward 7\nb.png,y,#REF!,,south,#N/A,synthetic"
+    )
+    first, second = read(table)
+    assert (first.columns, first.readers, second.columns) == ({}, {}, {"source": "synthetic"})
+    assert [image.columns["site"] for image in read(table, by=["site"])] == ["north", "south"]
+    with pytest.raises(SecondreadError, match=r"--by grade is not a column.*Name, DOB, Site"):
+        read(table, by=["grade"])
+    for used, cell in ({"by": ["name"]}, "C3"), ({"readers": True}, "F3"):
+        with pytest.raises(SecondreadError, match=f"The cell {cell}"):
+            read(table, **used)
+
+
+@pytest.mark.parametrize(
+    "error", ["#DIV/0!", "#N/A", "#WERT!", "#¡VALOR!", "#NV", "Err:502", "####"]
+)
+def test_a_spreadsheet_error_in_a_used_cell_names_the_cell(read, error):
+    good = {"path": "a.png", "slide": "S", "patient": "P", "label": "x", "mpp": "0.5"}
+    good |= {"regions": "r.json", "split": "test", "map": "", "embeddings": ""}
+    for letter, column in zip("ABCDEFGHI", good, strict=True):
+        table = f"Title\n{','.join(good)}\n{','.join((good | {column: error}).values())}"
+        with pytest.raises(SecondreadError, match=rf"{letter}3 \({column}\) holds .* {error}"):
+            read(table, mpp=0.25)
+
+
+def test_a_failed_formula_is_neither_a_remark_nor_an_empty_place(read, folder):
+    with pytest.raises(SecondreadError, match="A3"):
+        read("path\na.png\n#REF!", labelled=False)
+    for content in "P1,P2\nP3,#N/A", "row,patient,column\n1,#N/A,1\n1,P2,2":
+        (folder / "broken.csv").write_text(content)
+        with pytest.raises(SecondreadError, match=r"broken\.csv: .*cell B2 .*#N/A"):
+            read("path,map\na.png,broken.csv", labelled=False)
+
+
+@pytest.mark.parametrize(("cell", "error"), [("#DIV/0!", "#DIV/0!"), ("=10/40", "#UNCALCULATED!")])
+def test_a_workbooks_formula_that_gave_no_value_is_not_a_blank(read, cell, error):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["path", "label", "mpp", "unused"])
+    workbook.active.append(["a.png", "x", 0.5, cell])
+    assert summary(read(workbook)) == [("a", "a", "x", 0.5)]
+    workbook.active["C2"] = cell
+    with pytest.raises(SecondreadError, match=rf"C2 \(mpp\) holds the spreadsheet error {error}"):
+        read(workbook)
+
+
+def test_a_dataframe_is_read_as_its_file_is(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    frame = pandas.read_csv(io.StringIO(PLAIN), dtype={"patient": str, "mpp": "float32"})
+    for same in frame, frame.set_index("patient"), frame.set_index("path", drop=False):
+        assert summary(read_cohort(same).images) == EXPECTED
+    frame = pandas.DataFrame({"path": [folder / "a.png", "b.png"], "label": [0, 1], "patient": 7.0})
+    frame["mpp"] = pandas.array([0.33, None], "Float32")
+    assert summary(read_cohort(frame).images) == [("a", "7", "0", 0.33), ("b", "7", "1", 0)]
+    with pytest.raises(SecondreadError, match="The DataFrame: index 1: label is blank"):
+        read_cohort(frame.assign(label=["x", None]))
+
+
+def test_a_slide_that_the_store_has_needs_no_file(read):
+    (image,) = read(f"image,label,slide\nsha256:{'a' * 64},x,S")
+    assert image.input.sha256 == "a" * 64
 
 
 def test_an_array_takes_patients_and_classes_from_its_map(read):
@@ -140,7 +207,7 @@ def test_labels_are_not_needed_to_fit_a_codebook(read):
         ("path,label,Label\na.png,x,y", "Two columns"),
         ("path,label\nabsent.png,x", "row 2: There is no file"),
         ("path,label\na.png,x\n\nb.png,", "row 4: label is blank"),
-        ("path,label\na.png,#N/A", "label is blank"),
+        ("path,label\na.png,N/A", "label is blank"),
         ("path,label,patient\na.png,x,1\nb.png,x,", "patient is blank"),
         ("path,label,slide\na.png,x,1\nb.png,y,1", "'y' here and 'x' in row 2"),
         ("path,label,slide,patient\na.png,x,1,P\nb.png,x,1,Q", "one patient"),

@@ -1,11 +1,19 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 
+import pytest
+import typer
+from PIL import Image
+
 from secondread import synthetic
+from secondread.cli.app import app
+
+GROUP = typer.main.get_command(app)
 
 
 def test_help_loads_none_of_the_heavy_libraries(command):
@@ -106,3 +114,38 @@ def cached(store):
     """When each cached object was written."""
     paths = store.glob("slides/*/cache/*/[!.]*")
     return {path: path.stat().st_mtime_ns for path in paths}
+
+
+def test_a_leftover_resolution_overrides_no_file(command, model, field, tmp_path):
+    (tmp_path / "in").mkdir()
+    with Image.open(field("in/silent.jpg", malignant=True)) as image:
+        image.save(tmp_path / "in/states.tif", dpi=(50_800, 50_800))
+    done = command("analyze", "in", "--model", model, "--out", "o", SECONDREAD_MPP="0.4")
+    results = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("o/*/result.json"))]
+
+    assert [result["frame"]["mpp_x"] for result in results] == [0.4, 0.5]
+    assert "so SECONDREAD_MPP (0.4) was used" in done.stdout
+    assert "own resolution was used" in done.stdout
+    jobs = command("jobs", "list", "--limit", "2").stdout
+    assert results[0]["model_sha256"][:12] in jobs and not re.search(r"REVIEW (?!leaning)", jobs)
+
+
+def test_no_option_drops_a_value():
+    def leaves(command, *names):
+        for name, inner in getattr(command, "commands", {}).items():
+            yield from leaves(inner, *names, name)
+        yield from ((names, one) for one in command.params if one.param_type_name == "option")
+
+    options = leaves(GROUP)
+    single = [(names, one.opts[0]) for names, one in options if not (one.multiple or one.is_flag)]
+    assert (("evaluate",), "--folds") in single
+    assert {(("evaluate",), "--model"), (("evaluate",), "--by")}.isdisjoint(single)
+    for names, option in single:
+        with pytest.raises(Exception, match=f"{option} was given 2 times"):
+            GROUP.main([*names, option, "2", f"{option}=3"], standalone_mode=False)
+
+
+def test_asking_the_generator_for_help_makes_no_folder(tmp_path):
+    program = [sys.executable, "-m", "secondread.synthetic", "--help"]
+    done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "usage" in done.stdout and not list(tmp_path.iterdir())

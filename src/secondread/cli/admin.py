@@ -1,4 +1,4 @@
-"""Commands for those who run secondread: servers, models, jobs and the local store."""
+"""Commands for those who run secondread: servers, jobs and the local store."""
 
 import json
 import secrets
@@ -14,10 +14,9 @@ from secondread.cli.display import session, show_outcomes, show_table
 from secondread.errors import Code, SecondreadError
 
 if TYPE_CHECKING:
+    from secondread.client.session import Session
     from secondread.v1.jobs_pb2 import Job
-    from secondread.v1.models_pb2 import Model
 
-ModelName = Annotated[str, Argument(help="A model file, a model's hash, or starter.")]
 JobId = Annotated[str, Argument(help="From `jobs list`.")]
 Accession = Annotated[str, Option(help="The case.", metavar="ID")]
 
@@ -42,70 +41,29 @@ def check(store: o.Store = None, server: o.Server = None) -> None:
         slide = Path(folder, "generated.tiff")
         write_slide(slide, width_px=2304, height_px=2304, seed=secrets.randbits(30), lesions=1)
         try:
-            (outcome,) = opened.analyze(slide, folder, model="starter", accession=accession)
+            outcomes = opened.analyze(slide, folder, model="starter", accession=accession)
         finally:
             opened.jobs.delete(accession)
-    if outcome.error:
-        show_outcomes([outcome])
+    if (outcome := outcomes[0]).error:
+        show_outcomes(outcomes)
     if not outcome.result.nuclei:
         raise SecondreadError("No nuclei were found in the generated slide.", Code.INTERNAL)
     print(f"All five services answered: {outcome.result.nuclei:,} nuclei in a generated slide.")
 
 
-def _show_models(*models: "Model") -> None:
-    def row(model: "Model") -> list[object]:
-        manifest = model.manifest
-        marks = {"default": model.is_default, "retired": model.retired}
-        marks |= {"advisory": manifest.advisory, "synthetic": manifest.synthetic}
-        state = ", ".join(name for name, on in marks.items() if on)
-        return [model.sha256, manifest.recipe.method, ", ".join(manifest.classes), state]
+def _show_jobs(opened: "Session", *jobs: "Job") -> None:
+    from secondread.client.wording import model_words, status_words
 
-    show_table([["model", "method", "classes", "state"], *map(row, models)])
-
-
-def list_models(store: o.Store = None, server: o.Server = None) -> None:
-    """List the models."""
-    with session(server, store) as opened:
-        _show_models(*opened.models.list())
-
-
-def import_model(model: ModelName, store: o.Store = None, server: o.Server = None) -> None:
-    """Add a model file."""
-    with session(server, store) as opened:
-        _show_models(opened.models.add(model))
-
-
-def export(
-    model: ModelName, out: o.OutFile, store: o.Store = None, server: o.Server = None
-) -> None:
-    """Write a model's file."""
-    with session(server, store) as opened:
-        opened.models.export(model, out)
-
-
-def retire(model: ModelName, store: o.Store = None, server: o.Server = None) -> None:
-    """Keep new jobs from using a model."""
-    with session(server, store) as opened:
-        _show_models(opened.models.retire(model))
-
-
-def default(model: ModelName, store: o.Store = None, server: o.Server = None) -> None:
-    """Choose the model for analyses that name none."""
-    with session(server, store) as opened:
-        _show_models(opened.models.make_default(model))
-
-
-def _show_jobs(*jobs: "Job") -> None:
-    from secondread.v1.jobs_pb2 import JobState
-    from secondread.v1.result_pb2 import Status
+    names = {model.sha256: model.manifest.name for model in opened.models.list()}
 
     def row(job: "Job") -> list[object]:
-        result = job.result
-        verdict = f"{Status.Name(result.status)} {result.label}" if result.status else ""
-        created = job.create_time.ToJsonString()[:19]
-        return [job.id, created, job.kind, JobState.Name(job.state), job.accession, verdict]
+        created, kind = job.create_time.ToJsonString()[:19], job.kind + " (trial)" * job.trial
+        model = model_words(names.get(job.model, ""), job.model)
+        verdict = status_words(job.result) if job.result.status else ""
+        return [job.id, created, kind, job.state, job.accession, model, verdict]
 
-    show_table([["job", "created (UTC)", "kind", "state", "accession", "verdict"], *map(row, jobs)])
+    header = ["job", "created (UTC)", "kind", "state", "accession", "model", "verdict at the time"]
+    show_table([header, *map(row, jobs)])
 
 
 def list_jobs(
@@ -116,7 +74,7 @@ def list_jobs(
 ) -> None:
     """List jobs, newest first."""
     with session(server, store) as opened:
-        _show_jobs(*islice(opened.jobs.list(accession), limit))
+        _show_jobs(opened, *islice(opened.jobs.list(accession), limit))
 
 
 def fetch(job: JobId, out: o.OutFolder, store: o.Store = None, server: o.Server = None) -> None:
@@ -134,7 +92,7 @@ def fhir(job: JobId, store: o.Store = None, server: o.Server = None) -> None:
 def cancel(job: JobId, store: o.Store = None, server: o.Server = None) -> None:
     """Stop a job."""
     with session(server, store) as opened:
-        _show_jobs(opened.jobs.cancel(job))
+        _show_jobs(opened, opened.jobs.cancel(job))
 
 
 def delete(
@@ -174,6 +132,5 @@ def prune(
     print(f"Freed {usage.prune(local_store(store), round(keep_gb * 1e9)) / 1e6:,.1f} MB.")
 
 
-MODEL_COMMANDS = (list_models, import_model, export, retire, default)
 JOB_COMMANDS = (list_jobs, fetch, fhir, cancel, delete)
 CACHE_COMMANDS = (show, prune)

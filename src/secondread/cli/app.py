@@ -1,11 +1,38 @@
 """The commands, in the order that `--help` lists them."""
 
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from secondread import __version__
-from secondread.cli import admin, learning, reading
+from secondread.cli import admin, desk, encoders, learning, models, reading
+
+
+class _Command(TyperCommand):
+    """Refuses an option that takes one value and was given several. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if (
+                times > 1
+                and isinstance(option, TyperOption)
+                and not (option.multiple or option.is_flag)
+            ):
+                ctx.fail(
+                    f"{option.opts[0]} was given {times} times, and takes one value. Keep one."
+                )
+        return super().parse_args(ctx, args)
+
+
+def _refuse_repeats(group: typer.Typer) -> None:
+    for command in group.registered_commands:
+        command.cls = _Command
+    for inner in group.registered_groups:
+        _refuse_repeats(inner.typer_instance or typer.Typer())
+
 
 app = typer.Typer(
     help="A second reader for breast histopathology. Research software, not a medical device.",
@@ -33,13 +60,14 @@ def _options(
 
 for _command in (
     *(reading.analyze, learning.train, learning.evaluate, reading.segment, reading.dearray),
-    *(admin.serve, admin.check),
+    *(desk.desk, admin.serve, admin.check),
 ):
     app.command()(_command)
 
 for _name, _text, _commands in (
     ("textons", "Fit a codebook, or count textons.", (learning.fit, reading.encode)),
-    ("models", "List, import, export and retire models.", admin.MODEL_COMMANDS),
+    ("models", "List, show, import, export and retire models.", models.MODEL_COMMANDS),
+    ("encoders", "Add, list and remove pretrained encoders.", encoders.ENCODER_COMMANDS),
     ("jobs", "List, fetch, cancel and delete jobs.", admin.JOB_COMMANDS),
     ("cache", "Inspect or prune the local store.", admin.CACHE_COMMANDS),
 ):
@@ -47,3 +75,4 @@ for _name, _text, _commands in (
     for _subcommand in _commands:
         _group.command(_subcommand.__name__.split("_")[0])(_subcommand)
     app.add_typer(_group, name=_name)
+_refuse_repeats(app)

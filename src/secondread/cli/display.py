@@ -1,22 +1,23 @@
 """What commands print: progress on standard error, and results on standard output."""
 
+import os
 import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 
 import secondread
+from secondread.errors import SecondreadError
 
 if TYPE_CHECKING:
-    from secondread.client.runner import Outcome
+    from secondread.client.outcomes import Outcomes
     from secondread.client.session import Session
     from secondread.v1.jobs_pb2 import Job
-    from secondread.v1.result_pb2 import Result
 
 _QUIET_FOR_S = 2
 _LINE_EVERY_S = 10
@@ -26,10 +27,20 @@ _LINE_EVERY_S = 10
 def session(server: str | None, store: str | None, ray: str | None = None) -> Iterator["Session"]:
     progress = _Progress()
     try:
-        with secondread.connect(server, store=store, ray=ray, progress=progress.tell) as opened:
+        with secondread.connect(
+            server, store=store, ray=ray, progress=progress.tell, fallback_mpp=_fallback_mpp()
+        ) as opened:
             yield opened
     finally:
         progress.clear()
+
+
+def _fallback_mpp() -> float | None:
+    text = os.environ.get("SECONDREAD_MPP", "").strip()
+    try:
+        return float(text) if text else None
+    except ValueError:
+        raise SecondreadError("SECONDREAD_MPP must be a number, such as 0.25, or unset.") from None
 
 
 class _Progress:
@@ -70,45 +81,34 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def show_outcomes(outcomes: Sequence["Outcome"]) -> None:
+def show_lines(lines: Iterable[object]) -> None:
+    """A heading, and the rest indented under it."""
+    print("\n  ".join(printable(str(line)) for line in lines))
+
+
+def show_outcomes(outcomes: "Outcomes") -> None:
     """Print each slide's lines, and exit with the worst failure's status."""
+    from secondread.client.wording import result_lines, verdict_lines
+
+    if len(outcomes) > 1 and outcomes[0].result.status:
+        show_lines([f"All {len(outcomes):,} slides: {outcomes.out / 'index.html'}"])
     for outcome in outcomes:
         if outcome.error:
             see = f" See {outcome.output / 'overview.png'}" if outcome.output else ""
             print(printable(f"{outcome.path}: {outcome.error}{see}"), file=sys.stderr)
             continue
-        lines = [*_verdict(outcome.result), *outcome.notes, str(outcome.output)]
-        print("\n  ".join(map(printable, [f"{outcome.name}: {lines[0]}", *lines[1:]])))
-    if case := outcomes[0].case:
-        print("\n  ".join(map(printable, [f"The case: {_words(case)}", *_reasons(case)])))
+        first, *rest = *result_lines(outcome.result), *outcome.notes, str(outcome.output)
+        show_lines([f"{outcome.name}: {first}", *rest])
+    slides = Counter(outcome.patient for outcome in outcomes)
+    joint = {f"Patient {name}": one for name, one in outcomes.patients.items() if slides[name] > 1}
+    for name, verdict in (joint | {"The case": outcomes[0].case}).items():
+        if verdict:
+            first, *rest = verdict_lines(verdict)
+            show_lines([f"{name}: {first}", *rest])
+    for note in outcomes.notes:
+        show_lines([note])
     if statuses := {outcome.error.exit_status for outcome in outcomes if outcome.error}:
         raise typer.Exit(min(statuses))
-
-
-def _words(verdict: Any) -> str:
-    from secondread.v1.result_pb2 import DECIDED, Status
-
-    leaning = "" if verdict.status == DECIDED else "leaning "
-    return f"{Status.Name(verdict.status)}{verdict.label and f', {leaning}{verdict.label}'}"
-
-
-def _reasons(verdict: Any) -> list[str]:
-    return [reason.message for reason in verdict.reasons]
-
-
-def _verdict(result: "Result") -> Iterator[str]:
-    if result.cores:
-        for name, verdicts in ("cores", result.cores), ("patients", result.patients):
-            counts = Counter(_words(verdict) for verdict in verdicts if verdict.status)
-            if counts:
-                parts = (f"{count} {verdict}" for verdict, count in sorted(counts.items()))
-                yield f"{counts.total()} {name}: {'; '.join(parts)}"
-    elif result.status:
-        share = result.label and f" (probability {result.probabilities[result.label]:.2f})"
-        yield _words(result) + share
-        yield from _reasons(result)
-    if result.synthetic:
-        yield "SYNTHETIC: the model was trained on generated images, and says nothing of patients."
 
 
 def show_table(rows: Sequence[Sequence[object]]) -> None:
@@ -116,22 +116,3 @@ def show_table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def show_metrics(metrics: Mapping[str, Any]) -> None:
-    def figure(level: Mapping[str, Any], name: str) -> str:
-        value, interval = level.get(name), level.get("intervals", {}).get(name)
-        spread = (
-            f" ({interval[0]:.2f}-{interval[1]:.2f})" if interval and None not in interval else ""
-        )
-        return "-" if value is None else f"{value:.3f}{spread}"
-
-    figures = {"AUC": "auc", "accuracy": "accuracy", "balanced accuracy": "balanced_accuracy"}
-    rows: list[list[object]] = [["method", "level", "n", *figures, "decided", "wrong"]]
-    for method, levels in metrics.items():
-        for name in sorted(levels, key="patient".__eq__):
-            level, decided = levels[name], levels[name]["decided"]
-            shown = (figure(level, key) for key in figures.values())
-            rows.append([method, name, level["n"], *shown, decided["n"], decided["wrong"]])
-    show_table(rows)
-    print("Figures are for the forced call, with 95% intervals over patients.")

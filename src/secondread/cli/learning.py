@@ -5,19 +5,22 @@ from typing import Annotated
 from typer import Option
 
 from secondread.cli import options as o
-from secondread.cli.display import printable, session, show_metrics
+from secondread.cli.display import printable, session, show_lines, show_table
 
 
 def train(
     cohort: o.Cohort,
     out: o.OutFile,
+    name: Annotated[str | None, Option(help="What lists and results call it.")] = None,
     method: Annotated[str | None, Option(help=o.METHOD_HELP, metavar="NAME")] = None,
     preset: o.Preset = None,
     label: o.Label = "label",
     group: o.Group = None,
     positive: o.Positive = None,
+    marks: o.Marks = None,
     segmenter: o.Segmenter = None,
     features: o.Features = None,
+    encoder: o.Encoder = None,
     bank: o.Bank = None,
     size: o.Size = None,
     sample_px: o.SamplePx = None,
@@ -32,19 +35,24 @@ def train(
     ray: o.Ray = None,
 ) -> None:
     """Train a model on your own cases."""
+    from secondread.client.wording import model_lines
+
     with session(server, store, ray) as opened:
         model = opened.train(
             cohort,
             out,
+            name=name,
             method=method,
             label=label,
-            groups=o.parse_groups(group),
+            group=group,
             positive=positive or (),
+            marks=marks or (),
             mpp=mpp,
             advisory=advisory,
             preset=preset,
             segmenter=segmenter,
             features=features,
+            encoder=encoder,
             bank=bank,
             size=size,
             sample_px=sample_px,
@@ -53,20 +61,21 @@ def train(
             false_alarm_rate=false_alarm_rate,
             seed=seed,
         )
-    manifest = model.manifest
-    patients = ", ".join(f"{manifest.patients[name]} {name}" for name in manifest.classes)
-    lines = [f"Trained {manifest.recipe.method}; patients: {patients}.", *manifest.notes, str(out)]
-    print("\n  ".join(map(printable, lines)))
+    show_lines([*model_lines(model), *model.manifest.notes, out])
 
 
 def evaluate(
     cohort: o.Cohort,
     out: o.OutFolder,
-    model: o.Model = None,
+    model: Annotated[
+        list[str] | None, Option(help="A finished model. Repeat it to compare.", metavar="FILE")
+    ] = None,
     method: Annotated[
         list[str] | None, Option(help=f"{o.METHOD_HELP} Repeat it to compare.", metavar="NAME")
     ] = None,
-    by: Annotated[str | None, Option(help="Report subgroups.", metavar="COLUMN")] = None,
+    by: Annotated[
+        list[str] | None, Option(help="Report subgroups. Repeatable.", metavar="COLUMN")
+    ] = None,
     folds: Annotated[int | None, Option(help="Outer folds of patients (5).", min=2)] = None,
     train_fraction: Annotated[
         float | None, Option(help="Random splits of patients, in place of folds.", metavar="SHARE")
@@ -76,8 +85,10 @@ def evaluate(
     label: o.Label = "label",
     group: o.Group = None,
     positive: o.Positive = None,
+    marks: o.Marks = None,
     segmenter: o.Segmenter = None,
     features: o.Features = None,
+    encoder: o.Encoder = None,
     bank: o.Bank = None,
     size: o.Size = None,
     sample_px: o.SamplePx = None,
@@ -90,16 +101,19 @@ def evaluate(
     server: o.Server = None,
     ray: o.Ray = None,
 ) -> None:
-    """Measure a model, or compare methods, on unseen patients."""
+    """Measure or compare models, or methods, on unseen patients."""
+    from secondread.client.wording import ABOUT_METRICS, metrics_rows
+
     with session(server, store, ray) as opened:
         metrics, notes = opened.evaluate(
             cohort,
             out,
             model=model,
-            methods=method or (),
+            method=method or (),
             label=label,
-            groups=o.parse_groups(group),
+            group=group,
             positive=positive or (),
+            marks=marks or (),
             mpp=mpp,
             by=by,
             folds=folds,
@@ -108,6 +122,7 @@ def evaluate(
             preset=preset,
             segmenter=segmenter,
             features=features,
+            encoder=encoder,
             bank=bank,
             size=size,
             sample_px=sample_px,
@@ -116,8 +131,8 @@ def evaluate(
             false_alarm_rate=false_alarm_rate,
             seed=seed,
         )
-    show_metrics(metrics)
-    print("\n".join(map(printable, [*notes, str(out / "report.html")])))
+    show_table(metrics_rows(metrics))
+    print("\n".join(map(printable, [ABOUT_METRICS, *notes, str(out / "report.html")])))
 
 
 def fit(

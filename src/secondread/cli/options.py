@@ -5,22 +5,26 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from secondread.errors import SecondreadError
-from secondread.methods import METHODS
+from secondread.methods import FALSE_ALARM_RATE, METHODS, MISS_RATE
 
 
 def _option(text: str, metavar: str, *names: str, **settings: Any) -> Any:
     return Option(*names, help=text, metavar=metavar, show_default=False, **settings)
 
 
-Slides = Annotated[list[Path], Argument(help="Image files, or DICOM folders.", readable=False)]
-Cohort = Annotated[Path, Argument(help="A CSV or Excel table: path, label, patient, ...")]
+Slides = Annotated[
+    list[Path],
+    Argument(help="Image files, folders of them, or a table: path, mpp, ...", readable=False),
+]
+Cohort = Annotated[
+    Path, Argument(help="A table (path, label, patient, ...), or a folder of class folders.")
+]
 OutFolder = Annotated[Path, _option("The folder to write to.", "DIR")]
 OutFile = Annotated[Path, _option("The file to write.", "FILE")]
 
 Mpp = Annotated[
     float | None,
-    _option("Micrometres per pixel, in place of the file's own.", "UM", envvar="SECONDREAD_MPP"),
+    _option("Micrometres per pixel, in place of the file's own.", "UM"),
 ]
 Store = Annotated[
     str | None, _option("The folder for the local store.", "DIR", envvar="SECONDREAD_STORE")
@@ -34,8 +38,12 @@ Ray = Annotated[
     _option("Run textons on Ray: local, or a cluster.", "ADDRESS", envvar="SECONDREAD_RAY"),
 ]
 
-Model = Annotated[str | None, _option("A model file, a model's hash, or starter.", "FILE")]
+Model = Annotated[str | None, _option("A model file, a model's name or hash, or starter.", "FILE")]
 Regions = Annotated[Path | None, _option("Drawn regions: GeoJSON or XML.", "FILE")]
+Marks = Annotated[
+    list[Path] | None, _option("Corrections saved from a report. Repeatable.", "FILE")
+]
+Encoder = Annotated[str | None, _option("From `encoders list`, or none.", "NAME")]
 Map = Annotated[Path | None, _option("The array's map: CSV or Excel.", "FILE", "--map")]
 Origin = Annotated[
     str | None, _option("Where the map's first core lies, such as top-left.", "CORNER")
@@ -52,7 +60,7 @@ Positive = Annotated[
 ]
 Preset = Annotated[str | None, _option("A paper's choices: dundar2011 or yang2009.", "NAME")]
 Segmenter = Annotated[str | None, _option("network (the default), stain or gmm.", "NAME")]
-Features = Annotated[str | None, _option("paper, nuclear, textons or all.", "SET")]
+Features = Annotated[str | None, _option("paper, nuclear, textons, embedding or all.", "SET")]
 Bank = Annotated[str | None, _option("Filters: lm (the default), gabor, schmid or mr8.", "NAME")]
 Size = Annotated[int | None, _option("Textons in the codebook.", "K", min=1)]
 SamplePx = Annotated[
@@ -62,19 +70,11 @@ RegionSource = Annotated[
     str | None, _option("auto finds regions even where some are drawn.", "drawn|auto", "--regions")
 ]
 MissRate = Annotated[
-    float | None, _option("Share of worse cases that may be decided as milder (0.05).", "SHARE")
+    float | None,
+    _option(f"Share of worse cases that may be decided as milder ({MISS_RATE}).", "SHARE"),
 ]
 FalseAlarmRate = Annotated[
-    float | None, _option("Share of the mildest that may be decided as worse (0.2).", "SHARE")
+    float | None,
+    _option(f"Share of the mildest that may be decided as worse ({FALSE_ALARM_RATE}).", "SHARE"),
 ]
 Seed = Annotated[int | None, _option("For all sampling.", "N", min=0)]
-
-
-def parse_groups(given: list[str] | None) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for text in given or ():
-        name, _, labels = text.partition("=")
-        if not name.strip() or not labels.strip():
-            raise SecondreadError(f"--group {text} should look like --group actionable=ADH,DCIS.")
-        groups.setdefault(name.strip(), []).extend(labels.split(","))
-    return groups

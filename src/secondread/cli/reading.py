@@ -18,7 +18,15 @@ def analyze(
     map_file: o.Map = None,
     origin: o.Origin = None,
     transpose: o.Transpose = False,
-    accession: Annotated[str, Option(help="File the slides as one case.", metavar="ID")] = "",
+    embeddings: Annotated[
+        Path | None, Option(help="TRIDENT's or CLAM's, if the model reads them.", metavar="FILE")
+    ] = None,
+    accession: Annotated[str, Option(help="File the slides in this case.", metavar="ID")] = "",
+    specimen: Annotated[str, Option(help="The slide's specimen.", metavar="ID")] = "",
+    slide_id: Annotated[
+        str, Option(help="With --specimen, replaces the case's slide of that id.", metavar="ID")
+    ] = "",
+    trial: Annotated[bool, Option("--trial", help="Leave the case as it is.")] = False,
     nuclei: Annotated[bool, Option("--nuclei", help="Also write nuclei.geojson.")] = False,
     mpp: o.Mpp = None,
     store: o.Store = None,
@@ -37,8 +45,12 @@ def analyze(
             map=map_file,
             origin=origin,
             transpose=transpose,
+            embeddings=embeddings,
             accession=accession,
-            nucleus_outlines=nuclei,
+            specimen=specimen,
+            slide_id=slide_id,
+            trial=trial,
+            nuclei=nuclei,
         )
     show_outcomes(outcomes)
 

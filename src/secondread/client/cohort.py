@@ -1,45 +1,25 @@
-"""A cohort: the table of images that a model is trained or evaluated on."""
+"""A cohort: the labelled images that a model is trained or evaluated on."""
 
-import os
 import re
-import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from secondread.client.annotations import read_regions
-from secondread.client.files import naming
-from secondread.client.maps import parse_corner, read_map
-from secondread.client.sheets import read_sheets
+from secondread.client.class_folders import SPLITS, class_sheet
+from secondread.client.files import TableSource, is_path, naming
+from secondread.client.folders import list_slides, stem_of
+from secondread.client.marks import Marks
+from secondread.client.outputs import as_text
+from secondread.client.rows import RowFiles, mpp_of, sheets_of, stored_hash, table_of
+from secondread.client.scratch import Scratch
 from secondread.client.spellings import Classes, Spellings
-from secondread.client.tables import (
-    PATIENT_NAMES,
-    Record,
-    Table,
-    column_key,
-    find_table,
-    folded,
-    is_blank,
-    yes_or_no,
-)
-from secondread.errors import Code, SecondreadError
-from secondread.slides.resolution import check_given_mpp
+from secondread.client.tables import Record, Table, column_key, folded, is_blank
+from secondread.errors import SecondreadError
 from secondread.v1.common_pb2 import ArraySpec, CohortImage
 
-_NAMES = {
-    "path": ("path", "file_path", "image_path", "file", "file_name", "image"),
-    "slide": ("slide", "slide_id"),
-    "patient": PATIENT_NAMES,
-    "regions": ("regions", "annotations"),
-    "mpp": ("mpp", "µm_per_pixel", "um_per_pixel", "microns_per_pixel", "mpp_µm", "mpp_um"),
-    "split": ("split",),
-    "map": ("map",),
-    "origin": ("origin",),
-    "transpose": ("transpose",),
-}
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_MPP = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(?:[\u03bcu]m(?:/px|/pixel)?)?")
+_NAMES = {"split": ("split",), "marks": ("marks", "corrections")}
 _READER = re.compile(r"reader(?:[ _-].|\d)")
+_KNOWN_TO_THE_GATEWAY = ("patient", "label", "slide")
 
 
 @dataclass(frozen=True)
@@ -48,109 +28,178 @@ class CohortRow:
 
     path: Path
     image: CohortImage
+    embeddings: Path | None = None
+
+
+class Cohort(list[CohortRow]):
+    """The rows. `inputs` are all the files that they came from, and `notes` are for the user."""
+
+    def __init__(self, classes: Classes) -> None:
+        self.inputs: list[Path] = []
+        self.notes: list[str] = []
+        self.marks, self.scratch = Marks(classes), Scratch()
+        self._classes = classes
+
+    @property
+    def images(self) -> list[CohortImage]:
+        return [row.image for row in self]
+
+    def settle_classes(self, marks: Sequence[Path] = (), further: Sequence[str] = ()) -> None:
+        """Give the images their drawn classes. `marks` are files that need the images' hashes."""
+        self.marks.add_files(marks, self.images)
+        self._classes.require_groups_used()
+        cores = [entry for image in self.images for entry in image.input.array.map.entries]
+        labels = {image.label for image in self.images} | {core.label for core in cores}
+        labels.update(map(self._classes, further))
+        self.notes += self.marks.settle(sorted(labels - {""}))
 
 
 def read_cohort(
-    path: str | Path,
+    source: TableSource,
     label_column: str = "label",
     groups: Mapping[str, Sequence[str]] = {},
     mpp: float | None = None,
-    labelled: bool = True,
-) -> list[CohortRow]:
-    """Read a CSV or Excel cohort, with the annotations and maps that it names.
+    labelled: bool | None = True,
+    *,
+    by: Sequence[str] = (),
+    readers: bool = False,
+    marks: bool = False,
+) -> Cohort:
+    """Read a table, a DataFrame or a folder of classes, with the annotations and maps it names.
 
     `groups` gives a class the labels that it stands for. `mpp` is for rows that give none. If not
-    `labelled`, labels are neither needed nor read.
+    `labelled`, labels are neither needed nor read; if it is None, they are read where given.
+
+    Only what the job uses is read, and so sent: the columns in `by`, and the `reader_*` columns if
+    `readers`. With `marks`, drawn classes are gathered, and the caller ends with `settle_classes`.
     """
-    with naming(path):
-        table = _find_cohort(Path(path), label_column, labelled)
-        reader = _RowReader(table, Path(path).parent, label_column, Classes(groups), labelled)
-        rows = []
+    classes = Classes(groups)
+    cohort = Cohort(classes)
+    with naming(source):
+        table, files = _open(source, label_column, labelled, cohort)
+        reader = _RowReader(table, files, label_column, classes, labelled)
+        columns = _subgroups(table, by)
         for record in table.records:
             with naming(record.place):
-                rows.append(reader.read(record, mpp))
-        if labelled:
-            reader.classes.require_groups_used()
-        return rows
+                row = reader.read(record, mpp, cohort.marks if marks else None)
+                row.image.columns.update({name: record.cell(at) for name, at in columns.items()})
+                reader.read_others(row.image, record, readers)
+            cohort.append(row)
+        if labelled and not marks:
+            classes.require_groups_used()
+    cohort.inputs = files.read
+    return cohort
 
 
-def _find_cohort(path: Path, label_column: str, labelled: bool) -> Table:
-    names = _NAMES | {"label": (label_column,)}
-    table = find_table(read_sheets(path), names, lambda fields: "path" in fields)
-    if table is None:
-        raise SecondreadError(
-            "The cohort has no column named path. Start it with a header row: path,label,patient"
-        )
+def _open(
+    source: TableSource, label_column: str, labelled: bool | None, cohort: Cohort
+) -> tuple[Table, RowFiles]:
+    if is_path(source) and Path(source).is_dir():
+        if label_column != "label":
+            raise SecondreadError("A folder's classes are its subfolders, so leave out --label.")
+        listing = list_slides(Path(source))
+        sheet, notes = class_sheet(listing, labelled)
+        sheets, files, cohort.notes = [sheet], RowFiles(Path(source)), notes + listing.notes
+    else:
+        sheets, files = sheets_of(source, cohort.scratch)
+    table = table_of(sheets, _NAMES | {"label": (label_column,)}, "path,label,patient")
     if labelled and not table.fields & {"label", "map"}:
         raise SecondreadError(
             f"The cohort has no column named {label_column}. Its columns are "
             f"{', '.join(table.header)}. Name the one that holds the class with --label."
         )
-    if not table.records:
-        raise SecondreadError("The cohort has a header but no rows. Add a row for each image.")
-    return table
+    return table, files
+
+
+def _subgroups(table: Table, by: Sequence[str]) -> dict[str, int]:
+    """The place of each column that --by names."""
+    places = {column_key(name): place for name, place in table.columns.items()}
+    found = {}
+    for name in by:
+        if name in _KNOWN_TO_THE_GATEWAY and name not in table.others:
+            continue
+        if column_key(name) not in places:
+            raise SecondreadError(
+                f"--by {name} is not a column of the cohort. Choose from {', '.join(table.header)}."
+            )
+        found[name] = table.columns.get(name, places[column_key(name)])
+    return found
 
 
 class _RowReader:
     """Reads rows in order, and holds each against those before it."""
 
     def __init__(
-        self, table: Table, folder: Path, label_column: str, classes: Classes, labelled: bool
+        self,
+        table: Table,
+        files: RowFiles,
+        label_column: str,
+        classes: Classes,
+        labelled: bool | None,
     ) -> None:
-        self.classes = classes
-        self._folder, self._label_column, self._labelled = folder, label_column, labelled
+        self.classes, self._others = classes, table.others
+        self._files, self._label_column, self._labelled = files, label_column, labelled
         self._slides, self._patients = Spellings(), Spellings()
         self._first: dict[Hashable, tuple[object, Record]] = {}
-        self._has_splits = any(not is_blank(row["split"]) for row in table.records)
-        self._has_patients = any(not is_blank(row["patient"]) for row in table.records)
+        self._has_splits = labelled and any(not is_blank(row["split"]) for row in table.records)
+        self._has_patients = labelled is not False and any(
+            not is_blank(row["patient"]) for row in table.records
+        )
 
-    def read(self, record: Record, mpp: float | None) -> CohortRow:
-        path = self._existing(record["path"])
-        status = path.stat()
-        identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
-        if earlier := self._differs(("image", identity), record.number, record):
-            raise SecondreadError(f"{path.name} is also in {earlier.place}. List each image once.")
+    def read(self, record: Record, mpp: float | None, marks: Marks | None) -> CohortRow:
         image = CohortImage()
+        path = self._image(image, record)
         image.input.slide_id = self._slide(record, path)
-        image.input.mpp = (mpp or 0) if is_blank(record["mpp"]) else _parse_mpp(record["mpp"])
-        if not is_blank(record["regions"]):
-            image.input.annotations.CopyFrom(read_regions(self._existing(record["regions"])))
+        image.input.mpp = mpp_of(record) or mpp or 0
         if not is_blank(record["map"]):
             image.input.array.CopyFrom(self._array(record))
-        elif self._labelled:
+        elif self._labelled is not False:
             self._label(image, record)
-        if self._labelled:
-            self._split(image, record)
-        for name, text in record.others.items():
-            if not _READER.match(folded(name)):
-                image.columns[name] = text
-            elif self._labelled and not is_blank(text):
-                image.readers[name] = self.classes(text)
-        return CohortRow(path, image)
+        self._split(image, record)
+        self._outlines(image, record, marks)
+        return CohortRow(path, image, self._files.optional(record, "embeddings"))
+
+    def read_others(self, image: CohortImage, record: Record, readers: bool) -> None:
+        for name, place in self._others.items():
+            if name == "source" and record.cells[place] == "synthetic":
+                image.columns[name] = "synthetic"  # It marks the model as a toy.
+            elif readers and _READER.match(folded(name)) and not is_blank(record.cell(place)):
+                image.readers[name] = self.classes(record.cell(place))
+
+    def _image(self, image: CohortImage, record: Record) -> Path:
+        identity: Hashable
+        if identity := stored_hash(record):
+            path, image.input.sha256 = Path(record["path"]), identity
+        else:
+            path = self._files.existing(record["path"])
+            status = path.stat()
+            identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
+        if earlier := self._differs(("image", identity), record.number, record):
+            raise SecondreadError(f"{path.name} is also in {earlier.place}. List each image once.")
+        return path
+
+    def _outlines(self, image: CohortImage, record: Record, marks: Marks | None) -> None:
+        """A report's marks are a few corrections, and so never the regions to score."""
+        drawn, marked_slide = self._files.annotations(record, "regions")
+        if drawn and marked_slide is None:
+            image.input.annotations.CopyFrom(drawn)
+            for region in image.input.annotations.regions:
+                region.label = ""
+        if marks and drawn and (marked_slide is not None or not image.input.HasField("array")):
+            marks.add(
+                image, drawn, None if marked_slide is None else record["regions"], marked_slide
+            )
+        if marks and (found := self._files.annotations(record, "marks"))[0]:
+            marks.add(image, found[0], record["marks"], found[1])
 
     def _differs(self, subject: Hashable, value: object, record: Record) -> Record | None:
         """The earlier row that gave `subject` another value, if there is one."""
         first_value, first_record = self._first.setdefault(subject, (value, record))
         return None if first_value == value else first_record
 
-    def _existing(self, text: str) -> Path:
-        if not text:
-            raise SecondreadError("The path is blank. Name the image, or delete the row.")
-        # The table may come from Windows, and macOS names files with their accents split off.
-        text = text.replace("\\", "/")
-        for name in text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text):
-            if os.path.exists(self._folder / name):  # noqa: PTH110 (Path.exists can raise)
-                return self._folder / name
-        raise SecondreadError(
-            f"There is no file {self._folder / text}. Paths are relative to the table's folder.",
-            Code.NOT_FOUND,
-        )
-
     def _slide(self, record: Record, path: Path) -> str:
         named = not is_blank(record["slide"])
-        slide = self._slides(
-            record["slide"] if named else path.name if path.is_dir() else path.stem
-        )
+        slide = self._slides(as_text(record["slide"] if named else stem_of(path)))
         if earlier := self._differs(("name", slide), None if named else record.number, record):
             raise SecondreadError(
                 f"{path.name} and the image in {earlier.place} would both be slide {slide!r}. "
@@ -161,28 +210,28 @@ class _RowReader:
 
     def _label(self, image: CohortImage, record: Record) -> None:
         slide = image.input.slide_id
-        if is_blank(record["label"]):
+        if (unlabelled := is_blank(record["label"])) and self._labelled:
             raise SecondreadError(
                 f"{self._label_column} is blank. Give the slide's class, or delete the row."
             )
-        if self._has_patients and is_blank(record["patient"]):
+        if (nobody := is_blank(record["patient"])) and self._has_patients and self._labelled:
             raise SecondreadError(
                 "The patient is blank, so this slide could be tested on the patient that trained "
                 "the model. Give every row its patient."
             )
-        image.label = self.classes(record["label"])
-        image.patient = self._patients(record["patient"] if self._has_patients else slide)
-        for field, value in ("label", image.label), ("patient", image.patient):
-            if earlier := self._differs((field, slide), value, record):
+        image.label = "" if unlabelled else self.classes(as_text(record["label"]))
+        image.patient = self._patients(slide if nobody else as_text(record["patient"]))
+        for what, value in ("label", image.label), ("patient", image.patient):
+            if earlier := self._differs((what, slide), value, record):
                 raise SecondreadError(
-                    f"Slide {slide!r} has the {field} {record[field]!r} here and "
-                    f"{earlier[field]!r} in {earlier.place}. Give a slide one {field}, and "
+                    f"Slide {slide!r} has the {what} {record[what]!r} here and "
+                    f"{earlier[what]!r} in {earlier.place}. Give a slide one {what}, and "
                     "different slides different names."
                 )
 
     def _array(self, record: Record) -> ArraySpec:
-        array_map = read_map(self._existing(record["map"]), self._label_column)
-        for entry in array_map.entries:
+        array, _ = self._files.array(record, self._label_column)
+        for entry in array.map.entries:
             if entry.control:
                 continue
             if self._labelled and not entry.label:
@@ -192,22 +241,18 @@ class _RowReader:
                     "control."
                 )
             entry.patient = self._patients(entry.patient)
-            entry.label = self.classes(entry.label) if self._labelled else ""
-        return ArraySpec(
-            map=array_map,
-            origin=parse_corner(record["origin"]),
-            transpose=yes_or_no(record["transpose"], "transpose"),
-        )
+            entry.label = self.classes(entry.label) if self._labelled is not False else ""
+        return array
 
     def _split(self, image: CohortImage, record: Record) -> None:
         if not self._has_splits:
             return
-        if column_key(record["split"]) not in _SPLITS:
+        if column_key(record["split"]) not in SPLITS:
             raise SecondreadError(
                 f"The split is {record['split']!r}. Write train or test in every row, or delete "
                 "the column to have folds made by patient."
             )
-        image.split = _SPLITS[column_key(record["split"])]
+        image.split = SPLITS[column_key(record["split"])]
         patients = [image.patient, *(entry.patient for entry in image.input.array.map.entries)]
         for patient in filter(None, patients):
             if earlier := self._differs(("split", patient), image.split, record):
@@ -215,10 +260,3 @@ class _RowReader:
                     f"Patient {patient!r} is in the {image.split} set here and in the other in "
                     f"{earlier.place}, which would flatter the results. Keep a patient on one side."
                 )
-
-
-def _parse_mpp(text: str) -> float:
-    match = _MPP.fullmatch(folded(text))
-    if match is None:
-        raise SecondreadError(f"mpp is {text!r}. Give micrometres per pixel, such as 0.25.")
-    return check_given_mpp(float(match[1].replace(",", ".")))

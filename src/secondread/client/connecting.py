@@ -12,7 +12,8 @@ from platformdirs import user_data_path
 
 from secondread import rpc
 from secondread.client.connection import Connection
-from secondread.client.session import Session, Tell
+from secondread.client.runner import Runner, Tell
+from secondread.client.session import Session
 from secondread.errors import SecondreadError
 from secondread.folders import can_write, private_temporary_folder
 from secondread.store import FolderStore
@@ -32,10 +33,27 @@ def connect(
     ray: str | None = None,
     threads: int | None = None,
     progress: Tell | None = None,
+    fallback_mpp: float | None = None,
 ) -> Session:
-    """Whatever is not given comes from its `SECONDREAD_*` variable. Close the session when done.
+    """Open a session. Close it when done, or use it in a `with` block.
 
-    `progress` is called with a name and its job, whenever the job changes.
+    Each of the first six parameters, if not given, comes from its `SECONDREAD_*` variable.
+
+    Args:
+        server: A gateway's `HOST:PORT`. With none, the services run in this process.
+        token: The caller's token for that gateway.
+        ca_file: The certificate of the authority that signed the gateway's.
+        store: The folder of the local store.
+        ray: Where to run textons on Ray: "local", or a cluster's address.
+        threads: The calls that each local service runs at once. By default, every core.
+        progress: Called with a name and its job, whenever the job changes.
+        fallback_mpp: Micrometres per pixel for files that state none. It overrides nothing.
+
+    Example:
+        >>> import secondread
+        >>> with secondread.connect(store="another-store") as session:
+        ...     list(session.jobs.list())
+        []
     """
     with ExitStack() as stack:
         if server := server or _variable("SERVER"):
@@ -51,7 +69,8 @@ def connect(
             threads = threads or int(_number("THREADS", usable_cores())) or 1
             channel = stack.enter_context(embedded_gateway(local, threads, ray or _variable("RAY")))
             connection = Connection(channel, local)
-        return Session(connection, stack.pop_all().close, progress or (lambda name, job: None))
+        runner = Runner(connection, progress or (lambda name, job: None), fallback_mpp)
+        return Session(runner, stack.pop_all().close)
 
 
 def local_store(folder: str | Path | None = None) -> FolderStore:

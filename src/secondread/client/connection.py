@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -61,7 +61,9 @@ class Connection:
 
     def register(self, path: Path) -> str:
         """Make a slide known to the gateway, and give its hash."""
-        files = slide_files(path)
+        return self.register_files(slide_files(path))
+
+    def register_files(self, files: Sequence[Path]) -> str:
         if self.local:
             return link_files(self.local, files)
         sha256, sizes = content_hash(files), [file.stat().st_size for file in files]
@@ -82,7 +84,11 @@ class Connection:
 
     @contextmanager
     def job(self, spec: JobSpec, tell: Callable[[Job], None]) -> Iterator[Job]:
-        """Run a job to its end. An embedded store gives up its copy of the artefacts afterwards."""
+        """Run a job to its end, or cancel it if this is interrupted.
+
+        `tell` hears of it once it is submitted, and whenever it changes. An embedded store then
+        gives up its copy of the artefacts, unless they belong to a case.
+        """
         request = pb.SubmitJobRequest(request_id=str(uuid.uuid4()), spec=spec)
         job = self.call(self.stub.SubmitJob, request)
         self._following.add(job.id)
@@ -93,20 +99,28 @@ class Connection:
                 tell(latest)
             return latest
 
-        while job.state in _UNFINISHED:
-            job = self.patiently(watch)
-        self._following.discard(job.id)
+        try:
+            tell(job)
+            while job.state in _UNFINISHED:
+                job = self.patiently(watch)
+        except BaseException:
+            self.cancel([job.id])
+            raise
+        finally:
+            self._following.discard(job.id)
         if job.state == jobs_pb2.CANCELLED:
             raise SecondreadError("The job was cancelled.", Code.CANCELLED)
         try:
             yield job
         finally:
-            if self.local:
+            if self.local and not spec.accession:
                 self.local.delete_all(job_key(job.id, "artefacts/"))
 
-    def cancel_followed(self) -> None:
-        for job_id in list(self._following):
-            with suppress(grpc.RpcError):
+    def cancel(self, job_ids: Iterable[str] | None = None) -> None:
+        """Stop those of these jobs that are still being followed; by default, all of them."""
+        following = self._following.copy()
+        for job_id in following if job_ids is None else following.intersection(job_ids):
+            with suppress(grpc.RpcError, ValueError):  # ValueError: the channel is closed.
                 self.stub.CancelJob(pb.CancelJobRequest(id=job_id), timeout=5)
 
     def artefact(self, job: Job, name: str) -> Iterator[bytes]:

@@ -1,11 +1,28 @@
 """The small files that users hand over: cohorts, maps and annotations."""
 
 import codecs
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from secondread.errors import Code, SecondreadError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+TableSource: TypeAlias = "str | Path | DataFrame"
+
+
+def is_frame(value: object) -> bool:
+    """Whether it is a DataFrame. pandas is optional, and whoever made one has imported it."""
+    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
 
 
 @contextmanager
@@ -14,7 +31,7 @@ def naming(source: object) -> Iterator[None]:
     try:
         yield
     except SecondreadError as error:
-        raise error.about(source) from None
+        raise error.about("The DataFrame" if is_frame(source) else source) from None
 
 
 def read_bytes(path: Path, limit_bytes: int, remedy: str) -> bytes:

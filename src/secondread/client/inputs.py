@@ -1,16 +1,18 @@
 """A user's options and files as the messages that the gateway takes."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, ParamSpec, TypedDict, TypeVar
 
 from secondread.errors import SecondreadError
-from secondread.slides.resolution import check_given_mpp
-from secondread.v1.common_pb2 import SlideInput
 from secondread.v1.models_pb2 import Recipe
 
 Location = str | Path
+Groups = Mapping[str, str | Sequence[str]] | str | Sequence[str] | None
+Parameters = ParamSpec("Parameters")
+Answer = TypeVar("Answer")
 
 
 class RecipeOptions(TypedDict, total=False):
@@ -19,6 +21,7 @@ class RecipeOptions(TypedDict, total=False):
     preset: str | None
     segmenter: str | None
     features: str | None
+    encoder: str | None
     bank: str | None
     size: int | None
     sample_px: int | None
@@ -49,29 +52,50 @@ def recipe_of(options: RecipeOptions, method: str | None = None) -> Recipe:
         return Recipe(method=method, auto_regions=regions == "auto", **given)  # type: ignore[arg-type]
 
 
-def slide_template(
-    mpp: float | None,
-    regions: Location | None = None,
-    array: bool = False,
-    map_file: Location | None = None,
-    origin: str | None = None,
-    transpose: bool = False,
-    slides: int = 1,
-) -> SlideInput:
-    """What a command says of each of its slides, before any is hashed."""
-    if slides > 1 and (regions or map_file):
-        raise SecondreadError(
-            "--regions and --map describe one slide. Run each slide with its own file."
-        )
-    template = SlideInput(mpp=0 if mpp is None else check_given_mpp(mpp))
-    if regions:
-        from secondread.client.annotations import read_regions
+def listed(given: object) -> list[Any]:
+    """The values of an option that may be given once or several times."""
+    if isinstance(given, Sequence) and not isinstance(given, str):
+        return list(given)
+    return [given] if given else []
 
-        template.annotations.CopyFrom(read_regions(regions))
-    if array or map_file or origin or transpose:
-        from secondread.client.maps import parse_corner, read_map
 
-        template.array.origin, template.array.transpose = parse_corner(origin or ""), transpose
-        if map_file:
-            template.array.map.CopyFrom(read_map(map_file))
-    return template
+def names_in(given: str | Sequence[str]) -> list[str]:
+    """Names, given as a list, or with commas, or both."""
+    return [name.strip() for name in ",".join(map(str, listed(given))).split(",") if name.strip()]
+
+
+def groups_of(given: Groups) -> dict[str, list[str]]:
+    """The labels of each class, from a mapping or from texts such as `actionable=ADH,DCIS`."""
+    if isinstance(given, Mapping):
+        return {
+            name: names_in(labels) if isinstance(labels, str) else list(map(str, labels))
+            for name, labels in given.items()
+        }
+    groups: dict[str, list[str]] = {}
+    for text in listed(given):
+        name, _, labels = text.partition("=")
+        if not name.strip() or not labels.strip():
+            raise SecondreadError(f"--group {text} should look like --group actionable=ADH,DCIS.")
+        groups.setdefault(name.strip(), []).extend(labels.split(","))
+    return groups
+
+
+def also_named(
+    **aliases: str,
+) -> Callable[[Callable[Parameters, Answer]], Callable[Parameters, Answer]]:
+    """Lets a method take each key as another name for the parameter that is its value."""
+
+    def decorate(method: Callable[Parameters, Answer]) -> Callable[Parameters, Answer]:
+        @functools.wraps(method)
+        def call(*arguments: Parameters.args, **options: Parameters.kwargs) -> Answer:
+            for alias in aliases.keys() & options.keys():
+                if aliases[alias] in options:
+                    raise SecondreadError(
+                        f"{alias} is another name for {aliases[alias]}. Give one."
+                    )
+                options[aliases[alias]] = options.pop(alias)
+            return method(*arguments, **options)
+
+        return call
+
+    return decorate

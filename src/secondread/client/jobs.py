@@ -8,6 +8,7 @@ from typing import Any
 from secondread.client import outputs
 from secondread.client.connection import Connection
 from secondread.client.inputs import Location
+from secondread.client.views import named
 from secondread.v1 import gateway_pb2 as pb
 from secondread.v1.jobs_pb2 import Job
 
@@ -17,31 +18,42 @@ class Jobs:
         self._connection, self._call, self._stub = connection, connection.call, connection.stub
 
     def list(self, accession: str = "") -> Iterator[Job]:
-        """Newest first."""
+        """The jobs, newest first. A job's result is its case's verdict as it then stood.
+
+        Args:
+            accession: Only this case's jobs.
+
+        Example:
+            >>> all(job.state != "QUEUED" for job in session.jobs.list())
+            True
+        """
         request = pb.ListJobsRequest(accession=accession)
         while True:
             page = self._call(self._stub.ListJobs, request)
-            yield from page.jobs
+            yield from map(named, page.jobs)
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
 
     def get(self, job_id: str) -> Job:
-        return self._call(self._stub.GetJob, pb.GetJobRequest(id=job_id))
+        """The job whose id is `job_id`, with its result."""
+        return named(self._call(self._stub.GetJob, pb.GetJobRequest(id=job_id)))
 
     def cancel(self, job_id: str) -> Job:
-        return self._call(self._stub.CancelJob, pb.CancelJobRequest(id=job_id))
+        """Stop the job `job_id`. One that has finished stays as it is."""
+        return named(self._call(self._stub.CancelJob, pb.CancelJobRequest(id=job_id)))
 
     def fetch(self, job_id: str, out: Location) -> None:
-        """Download every artefact."""
+        """Download every file of the job `job_id` into the folder `out`."""
         outputs.download_folder(self._connection, self.get(job_id), Path(out))
 
     def fhir(self, job_id: str) -> Any:
+        """The analysis `job_id` as a FHIR R4 DiagnosticReport, in dicts and lists."""
         request = pb.GetDiagnosticReportRequest(id=job_id)
         return json.loads(self._call(self._stub.GetDiagnosticReport, request).json)
 
     def delete(self, accession: str = "", job_id: str = "") -> pb.DeleteCaseResponse:
-        """Remove a case, or one job, with its slides and all that came from them."""
+        """Remove the case `accession` or the job `job_id`, its slides and all made from them."""
         request = (
             pb.DeleteCaseRequest(id=job_id) if job_id else pb.DeleteCaseRequest(accession=accession)
         )

@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Collection
-from pathlib import Path
 
-from secondread.client.files import naming
+from secondread.client.files import TableSource, naming
 from secondread.client.grids import NO_CORE, Place, grid_cells, has_headings, is_control, ordinal
-from secondread.client.sheets import Sheet, read_sheets
+from secondread.client.sheets import Sheet, number_to_letters, read_sheets
 from secondread.client.spellings import Classes, Spellings
 from secondread.client.tables import (
     PATIENT_NAMES,
     Record,
     Table,
     column_key,
+    error_in,
     find_table,
     folded,
     is_blank,
+    is_error,
     yes_or_no,
 )
 from secondread.errors import Code, SecondreadError
@@ -39,10 +40,20 @@ _CORNERS = {"topleft": "tl", "topright": "tr", "bottomleft": "bl", "bottomright"
 _LIST_COLUMNS = "A map that is a list needs the columns row, column and patient."
 
 
-def read_map(path: str | Path, label_column: str = "label") -> ArrayMap:
-    """Read a CSV or Excel map. Empty places get no entry, and controls no patient or label."""
-    with naming(path):
-        sheets = read_sheets(Path(path))
+MapColumns = dict[Place, dict[str, str]]
+
+
+def read_map(source: TableSource, label_column: str = "label") -> ArrayMap:
+    """Empty places get no entry, and controls no patient or label."""
+    return read_map_and_columns(source, label_column)[0]
+
+
+def read_map_and_columns(
+    source: TableSource, label_column: str = "label"
+) -> tuple[ArrayMap, MapColumns]:
+    """The map, and what its further columns say of each place, exactly as they say it."""
+    with naming(source):
+        sheets = read_sheets(source)
         table = find_table(sheets, _NAMES | {"label": (label_column,)}, _is_list_header)
         entries = _grid_entries(sheets) if table is None else _list_entries(table)
         if not any(entry.patient for entry in entries):
@@ -52,9 +63,13 @@ def read_map(path: str | Path, label_column: str = "label") -> ArrayMap:
     patients, classes = Spellings(), Classes({})
     for entry in entries:
         entry.patient, entry.label = patients(entry.patient), classes(entry.label)
-    return ArrayMap(
-        entries=sorted(entries, key=lambda entry: (entry.block, entry.row, entry.column))
-    )
+    entries.sort(key=lambda entry: (entry.block, entry.row, entry.column))
+    columns: MapColumns = {}
+    if table and table.others:
+        for record in table.records:
+            cells = {name: record.cells[index] for name, index in table.others.items()}
+            columns[_place(record, table.fields)] = cells
+    return ArrayMap(entries=entries), columns
 
 
 def parse_corner(text: str) -> Corner.ValueType:
@@ -147,6 +162,10 @@ def _grid_entries(sheets: list[Sheet]) -> list[MapEntry]:
             f"The sheets {grids[0].name!r} and {grids[1].name!r} could both be the map. "
             "Hide the one that is not meant."
         )
+    for number, row in enumerate(grids[0].rows, 1):
+        for column, text in enumerate(row, 1):
+            if is_error(text):
+                raise error_in(f"{number_to_letters(column)}{number}", text)
     entries = []
     column_names = {*map(column_key, PATIENT_NAMES), "row", "column", "label", "path"}
     for place, text in grid_cells(grids[0].rows).items():

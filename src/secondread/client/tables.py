@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from secondread.client.sheets import Sheet
+from secondread.client.sheets import Sheet, number_to_letters
 from secondread.errors import SecondreadError
 
 Names = Mapping[str, Sequence[str]]
@@ -13,24 +13,34 @@ Names = Mapping[str, Sequence[str]]
 PATIENT_NAMES = ("patient", "patient_id", "patient_number", "patient_no", "case", "case_id")
 _HEADER_WITHIN_ROWS = 50
 _NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "?", ".", "na", "n/a", "n.a.", "nan", "null"}
-_EXCEL_ERROR = re.compile(r"#(n/a|ref!|value!|name\?|div/0!|num!|null!|spill!)")
+# Excel's in any language (#DIV/0!, #WERT!, #¡VALOR!), a column too narrow, and LibreOffice's.
+_SPREADSHEET_ERROR = re.compile(
+    r"#[¡¿]?[^\W\d_][\w/ .]*[!?]|#(n/[abd]|nv|\u043d/\u0434|getting_data)|#{3,}|err: ?\d{3}"
+)
 _YES, _NO = {"yes", "y", "true", "t", "1", "1.0", "x"}, {"no", "n", "false", "f", "0", "0.0"}
 
 
 @dataclass(frozen=True)
 class Record:
-    """One row: the fields that were asked for, blank if absent, and the other columns by name."""
+    """One row. A spreadsheet's error is refused when its cell is read, and only then."""
 
     number: int
-    known: dict[str, str]
-    others: dict[str, str]
+    place: str
+    cells: list[str]
+    header: list[str]
+    columns: Mapping[str, int]
 
     def __getitem__(self, field: str) -> str:
-        return self.known.get(field, "")
+        """A field that was asked for; blank if the table has no such column."""
+        return self.cell(self.columns[field]) if field in self.columns else ""
 
-    @property
-    def place(self) -> str:
-        return f"row {self.number}"
+    def cell(self, column: int) -> str:
+        if is_error(text := self.cells[column]):
+            address = f"{number_to_letters(column + 1)}{self.number} " * (
+                self.place == f"row {self.number}"
+            )
+            raise error_in(f"{address}({self.header[column]})", text)
+        return text
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,10 @@ class Table:
     header: list[str]
     fields: frozenset[str]
     records: list[Record]
+    columns: dict[str, int]
+    """Every named column's place, by its name."""
+    others: dict[str, int]
+    """Those that are not fields."""
 
 
 def folded(text: str) -> str:
@@ -52,7 +66,19 @@ def column_key(name: str) -> str:
 
 def is_blank(text: str) -> bool:
     """Whether a cell is empty, or is one of the ways to write that there is no value."""
-    return folded(text) in _NO_VALUE or bool(_EXCEL_ERROR.fullmatch(folded(text)))
+    return folded(text) in _NO_VALUE
+
+
+def is_error(text: str) -> bool:
+    """Whether a cell shows a failed formula, such as #DIV/0!. That is never taken for a blank."""
+    return bool(_SPREADSHEET_ERROR.fullmatch(text.lower()))
+
+
+def error_in(cell: str, text: str) -> SecondreadError:
+    return SecondreadError(
+        f"The cell {cell} holds the spreadsheet error {text} in place of a value. "
+        "Correct its formula and save the table again, or type the value in."
+    )
 
 
 def yes_or_no(text: str, column: str) -> bool:
@@ -99,7 +125,9 @@ def _columns(row: Sequence[str], names: Names) -> dict[str, int]:
 
 
 def _is_remark(row: Sequence[str]) -> bool:
-    return folded(row[0]) in ("total", "totals") or (row[0].startswith("#") and not any(row[1:]))
+    commented = row[0].startswith("#") and not any(row[1:])
+    failed = is_error(row[0]) and row[0].strip("#")
+    return folded(row[0]) in ("total", "totals") or (commented and not failed)
 
 
 def _table(sheet: Sheet, header_index: int, columns: dict[str, int]) -> Table:
@@ -108,7 +136,8 @@ def _table(sheet: Sheet, header_index: int, columns: dict[str, int]) -> Table:
     for index in columns.values():
         if keys.count(keys[index]) > 1:
             raise SecondreadError(f"Two columns are named {header[index]!r}. Rename or delete one.")
-    others = {name: i for i, name in enumerate(header) if name and i not in columns.values()}
+    named = {name: i for i, name in enumerate(header) if name}
+    others = {name: i for name, i in named.items() if i not in columns.values()}
     records = []
     for number, row in enumerate(sheet.rows[header_index + 1 :], header_index + 2):
         if not any(row) or row == header or _is_remark(row):
@@ -119,11 +148,6 @@ def _table(sheet: Sheet, header_index: int, columns: dict[str, int]) -> Table:
                 'Put quotation marks around a value that holds the separator, as in "0,25".'
             )
         cells = row + [""] * (len(header) - len(row))
-        records.append(
-            Record(
-                number,
-                {field: cells[index] for field, index in columns.items()},
-                {name: cells[index] for name, index in others.items()},
-            )
-        )
-    return Table([name for name in header if name], frozenset(columns), records)
+        place = sheet.places[number - 2] if sheet.places else f"row {number}"
+        records.append(Record(number, place, cells, header, columns))
+    return Table(list(named), frozenset(columns), records, named, others)

@@ -1,10 +1,20 @@
 """`python -m secondread.synthetic FOLDER`: a small cohort, and a new patient's slide."""
 
-import sys
+from argparse import ArgumentParser
 from pathlib import Path
 
 from secondread.synthetic import write_cohort, write_slide
 
-folder = Path(sys.argv[1])
-write_cohort(folder, patients=40)
-write_slide(folder / "synthetic-slide.tiff", width_px=2560, height_px=2048, lesions=1, patient=999)
+parser = ArgumentParser(
+    "python -m secondread.synthetic",
+    description="Generate images to practise on: 40 patients' fields with their cohort.csv, and "
+    "synthetic-slide.tiff, another patient's slide with a lesion.",
+)
+parser.add_argument("folder", type=Path, help="The folder to write to.")
+folder = parser.parse_args().folder
+try:
+    write_cohort(folder, patients=40)
+    slide = folder / "synthetic-slide.tiff"
+    write_slide(slide, width_px=2560, height_px=2048, lesions=1, patient=999)
+except OSError as error:
+    parser.error(f"{folder} cannot be written: {error.strerror}.")

@@ -26,6 +26,7 @@ class Shape:
     pieces: list[list[FloatArray]]
     excludes: bool = False
     layer: int = 0
+    label: str = ""
 
 
 @dataclass
@@ -33,6 +34,8 @@ class Drawing:
     shapes: list[Shape] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     mpp: float = 0.0
+    marked_slide: str | None = None
+    """Of marks that a report saved: the hash of their slide."""
     _vertices: int = 0
 
     def add(self, shape: Shape) -> None:

@@ -36,6 +36,9 @@ def read_geojson(text: str, drawing: Drawing) -> None:
         raise SecondreadError(
             f"The GeoJSON is damaged or cut short ({error}). Export the regions again."
         ) from None
+    ours = document.get("secondread") if isinstance(document, dict) else None
+    if isinstance(ours, dict) and ours.get("marks"):
+        drawing.marked_slide = str(ours.get("slide_sha256", ""))
     _add(document, drawing, depth=0)
 
 
@@ -69,7 +72,7 @@ def _add_feature(feature: dict[str, Any], properties: dict[str, Any], drawing: D
         class_name = _class_name(properties.get("classification"))
         name = properties.get("name")
         name = str(name) if isinstance(name, str | int) and name != "" else class_name
-        drawing.add(Shape(name, pieces, is_exclusion_class(class_name)))
+        drawing.add(Shape(name, pieces, is_exclusion_class(class_name), label=class_name))
 
 
 def _class_name(classification: Any) -> str:

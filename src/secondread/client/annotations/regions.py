@@ -7,7 +7,7 @@ from shapely.geometry.base import BaseGeometry
 from secondread.arrays import FloatArray
 from secondread.client.annotations.drawing import Drawing, Shape, over_limit
 from secondread.errors import SecondreadError
-from secondread.limits import MAX_SELF_CROSSINGS
+from secondread.limits import MAX_ID_CHARACTERS, MAX_SELF_CROSSINGS
 from secondread.v1.common_pb2 import Annotations, DrawnRegion, Polygon, Ring
 
 _LEAST_AREA_PX = 0.5
@@ -18,7 +18,7 @@ def to_annotations(drawing: Drawing) -> Annotations:
     left_out, repair = drawing.left_out.copy(), _Repair()
     regions: list[tuple[Shape, BaseGeometry]] = []
     exclusions: list[tuple[Shape, BaseGeometry]] = []
-    seen = set()
+    seen: dict[bytes, DrawnRegion] = {}
     for shape in drawing.shapes:
         area = repair(shape)
         if area.area < _LEAST_AREA_PX:
@@ -31,11 +31,13 @@ def to_annotations(drawing: Drawing) -> Annotations:
     for (shape, _), area in zip(regions, _cut(regions, exclusions), strict=True):
         if area.area < _LEAST_AREA_PX:
             left_out["excluded"] += 1
-        elif (outline := area.normalize().wkb) in seen:
+        elif twin := seen.get(outline := area.normalize().wkb):
             left_out["duplicate"] += 1
+            labels = dict.fromkeys(filter(None, [twin.label, _text(shape.label)]))
+            twin.label = " / ".join(labels)[:MAX_ID_CHARACTERS]  # Two classes are not one class.
         else:
-            seen.add(outline)
-            annotations.regions.append(_message(shape.name, area))
+            annotations.regions.append(_message(shape, area))
+            seen[outline] = annotations.regions[-1]
     if not annotations.regions:
         if exclusions:
             left_out["exclusion"] = len(exclusions)
@@ -111,14 +113,18 @@ def _cut(
     ]
 
 
-def _message(name: str, area: BaseGeometry) -> DrawnRegion:
+def _message(shape: Shape, area: BaseGeometry) -> DrawnRegion:
     polygons = [
         Polygon(shell=_ring(piece.exterior), holes=map(_ring, piece.interiors))
         for piece in shapely.get_parts(area)
         if isinstance(piece, shapely.Polygon) and not piece.is_empty
     ]
-    # JSON can hold half a surrogate pair, which protobuf cannot.
-    return DrawnRegion(name=name.encode(errors="replace").decode().strip(), polygons=polygons)
+    return DrawnRegion(name=_text(shape.name), polygons=polygons, label=_text(shape.label))
+
+
+def _text(text: str) -> str:
+    """JSON can hold half a surrogate pair, which protobuf cannot."""
+    return text.encode(errors="replace").decode().strip()
 
 
 def _ring(ring: shapely.LinearRing) -> Ring:

@@ -1,7 +1,7 @@
 """The XML of ImageScope, of HALO (which differs from it only in its words) and of ASAP."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
@@ -79,20 +79,32 @@ def _read_layers(root: Element, drawing: Drawing) -> None:
             ring = _outline(kind, _ring(e for e in region.iter() if e.tag in ("Vertex", "V")))
             negative = region.get("NegativeROA", "").strip().lower() in ("1", "true")
             excludes = negative or is_exclusion_class(layer_name)
-            drawing.add(Shape(region.get("Text") or layer_name, [[ring]], excludes, number))
+            name = region.get("Text") or layer_name
+            drawing.add(Shape(name, [[ring]], excludes, number, layer_name))
 
 
 def _read_asap(root: Element, drawing: Drawing) -> None:
+    parents = {group.get("Name", ""): group.get("PartOfGroup", "") for group in root.iter("Group")}
     for annotation in root.iter("Annotation"):
         kind = annotation.get("Type", "polygon").strip().lower()
         if kind in _NO_AREA:
             drawing.left_out[_NO_AREA[kind]] += 1
             continue
         vertices = sorted(annotation.iter("Coordinate"), key=lambda e: _number(e.get("Order", "0")))
-        excludes = is_exclusion_class(annotation.get("PartOfGroup", ""))
-        drawing.add(
-            Shape(annotation.get("Name", ""), [[_outline(kind, _ring(vertices))]], excludes)
-        )
+        groups = _lineage(annotation.get("PartOfGroup", ""), parents)
+        pieces, excludes = [[_outline(kind, _ring(vertices))]], any(map(is_exclusion_class, groups))
+        drawing.add(Shape(annotation.get("Name", ""), pieces, excludes, label="".join(groups[:1])))
+
+
+def _lineage(group: str, parents: Mapping[str, str]) -> list[str]:
+    """An ASAP group, and those that it is part of, innermost first."""
+    groups: list[str] = []
+    while group not in ("", "None", *groups):
+        if len(groups) == limits.MAX_NESTING:
+            raise too_deep()
+        groups.append(group)
+        group = parents.get(group, "")
+    return groups
 
 
 def _number(text: str | None) -> float:

@@ -1,0 +1,136 @@
+"""The slides in a folder."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from secondread.client.destination import RECORDS
+from secondread.client.wording import some_of
+from secondread.errors import Code, SecondreadError
+from secondread.limits import MAX_COHORT_IMAGES
+from secondread.slides import slide_files
+
+_PICTURES = {".png", ".jpg", ".jpeg"}
+_WITH_A_DATA_FOLDER = {".mrxs", ".vsi"}
+# Formats that cannot be read are here too, so that such a slide is refused and not overlooked.
+_IMAGES = {
+    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".scn", ".bif", ".svslide"),
+    *(".vms", ".vmu", ".czi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2", ".lif", ".dcm"),
+    *(".jp2", ".bmp", ".webp", ".heic", *_PICTURES, *_WITH_A_DATA_FOLDER),
+}
+_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff")
+_CLUTTER = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "@eadir"}
+
+
+@dataclass
+class Listing:
+    """The slides under `folder`, at any depth and in order of name, and all that is not one."""
+
+    folder: Path
+    slides: list[Path] = field(default_factory=list)
+    others: list[Path] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        names = [str(path.relative_to(self.folder)) for path in self.others]
+        return [f"Left out of {self.folder}, as not slides: {some_of(names)}."] if names else []
+
+    def names(self) -> list[str]:
+        """Each slide's stem or, where that is not enough to tell it apart, its path."""
+        places = [path.relative_to(self.folder).parts for path in self.slides]
+        stems = list(map(stem_of, self.slides))
+        paths = ["_".join([*parts[:-1], stem]) for parts, stem in zip(places, stems, strict=True)]
+        return _or_else(_or_else(stems, paths), ["_".join(parts) for parts in places])
+
+
+def list_slides(folder: Path, out: Path | None = None) -> Listing:
+    """Hidden files are passed over, as is the folder `out`."""
+    listing, seen = Listing(folder), {os.path.realpath(out)} if out else set()
+    pending = [folder]
+    while pending:
+        here = pending.pop()
+        seen.add(os.path.realpath(here))
+        for below in _list(here, listing):
+            if os.path.realpath(below) not in seen:
+                is_results = any(os.path.lexists(below / n) for n in (RECORDS, "report.html"))
+                (listing.others if is_results else pending).append(below)
+        if len(listing.slides) > MAX_COHORT_IMAGES:
+            raise SecondreadError(
+                f"The folder holds more than {MAX_COHORT_IMAGES:,} images. Name one with fewer.",
+                Code.TOO_LARGE,
+            )
+    if not listing.slides:
+        names = [path.name for path in listing.others]
+        holds = f" It holds {some_of(names)}." if names else ""
+        raise SecondreadError(f"The folder holds no slide.{holds} Check the path.")
+    listing.slides.sort()
+    listing.others.sort()
+    return listing
+
+
+def stem_of(path: Path) -> str:
+    return path.resolve().name if os.path.isdir(path) else path.stem  # noqa: PTH112 (it can raise)
+
+
+def is_image(path: Path) -> bool:
+    head = _head(path)
+    return path.suffix.lower() in _IMAGES or head.startswith(_SIGNATURES) or _is_dicom(head)
+
+
+def _or_else(names: Sequence[str], longer: Sequence[str]) -> list[str]:
+    uses = Counter(map(str.casefold, names))
+    return [a if uses[a.casefold()] == 1 else b for a, b in zip(names, longer, strict=True)]
+
+
+def _list(folder: Path, listing: Listing) -> list[Path]:
+    """Add a folder's own files to the listing, and give the folders in it."""
+    try:
+        members = sorted(folder.iterdir())
+    except OSError as error:
+        raise SecondreadError(f"{folder} cannot be opened: {error.strerror}.") from None
+    members = [m for m in members if m.name[0] != "." and m.name.casefold() not in _CLUTTER]
+    below = set(filter(os.path.isdir, members))
+    files = [path for path in members if path not in below]
+    dicom = {path for path in files if _is_dicom(_head(path))}
+    images = [path for path in files if path not in dicom and is_image(path)]
+    if dicom and all(path.suffix.lower() in _PICTURES for path in images):
+        images = []  # Beside a DICOM slide, these are previews of it.
+    listing.slides += [*images, *_dicom_slides(folder, sorted(dicom))]
+    listing.others += {*files} - dicom - {*images}
+    data = {path.stem.strip("_") for path in images if path.suffix.lower() in _WITH_A_DATA_FOLDER}
+    return [path for path in sorted(below) if path.name.strip("_") not in data]
+
+
+def _dicom_slides(folder: Path, files: Sequence[Path]) -> Iterator[Path]:
+    """The folder if it is one slide, or else a file of each series."""
+    if files and _files_of(folder):
+        yield folder
+        return
+    listed: set[Path] = set()
+    for file in files:
+        if file not in listed and listed.isdisjoint(series := _files_of(file)):
+            listed.update(series)
+            yield file
+
+
+def _files_of(slide: Path) -> list[Path]:
+    try:
+        return slide_files(slide)
+    except SecondreadError:
+        return []
+
+
+def _head(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(132)
+    except OSError:
+        return b""
+
+
+def _is_dicom(head: bytes) -> bool:
+    return head[128:] == b"DICM"
