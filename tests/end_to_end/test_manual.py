@@ -12,7 +12,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 @pytest.mark.servers
 def test_the_manuals_commands_run_as_written(tmp_path):
-    text = "".join((ROOT / "docs" / name).read_text() for name in ("first-steps.md", "training.md"))
+    names = "first-steps.md", "python.md", "training.md"
+    text = "".join((ROOT / "docs" / name).read_text() for name in names)
     variables = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "XDG_DATA_HOME": str(tmp_path / "data"),
