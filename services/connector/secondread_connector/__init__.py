@@ -1,1 +1,1 @@
-"""HL7 and scanners. It uses only the gateway's public API."""
+"""Joins a laboratory to the gateway: HL7 v2 orders and results, and slides as they are scanned."""

@@ -1,0 +1,1 @@
+"""The laboratory information system, over HL7 v2 and MLLP."""

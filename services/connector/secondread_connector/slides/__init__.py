@@ -1,0 +1,1 @@
+"""Finding scanned slides, and giving each to the case that ordered it."""
