@@ -1,1 +1,1 @@
-"""The five services as real processes on loopback, for `make up`, tests and benchmarks."""
+"""The services as real processes on loopback, for `make up`, tests and benchmarks."""

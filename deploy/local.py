@@ -1,6 +1,7 @@
 """`make up` and `make down`: a whole deployment on loopback, with its files under .run/."""
 
 import argparse
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -8,8 +9,12 @@ from pathlib import Path
 from deploy.credentials import write_private
 from deploy.processes import recorded
 from deploy.prometheus import USER
-from deploy.stack import Stack, down
+from deploy.stack import FRONT_DOORS, Stack, down
 from secondread.errors import SecondreadError
+from secondread.serving.service import SERVICES
+
+_PASSED_ON = ("SECONDREAD_DESK_", "SECONDREAD_CONNECTOR_")
+_QUICK = {"SECONDREAD_CONNECTOR_SETTLE_S": "5", "SECONDREAD_CONNECTOR_POLL_S": "1"}
 
 
 def up(folder: Path, first_port: int) -> None:
@@ -19,12 +24,23 @@ def up(folder: Path, first_port: int) -> None:
             f"Already running: {', '.join(sorted(running))}. Use them with `source {client_file}`, "
             "or stop them with `make down`."
         )
-    print("Starting MinIO, Ray, Prometheus and the five services...", file=sys.stderr)
-    stack = Stack(folder, ray=True, prometheus=True, first_port=first_port, scrape_s=5).__enter__()
+    print("Starting MinIO, Ray, Prometheus and the services...", file=sys.stderr)
+    stack = Stack(
+        folder,
+        _QUICK | {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)},
+        ray=True,
+        prometheus=True,
+        laboratory=True,
+        services=(*SERVICES, *FRONT_DOORS),
+        first_port=first_port,
+        scrape_s=5,
+    ).__enter__()
     lines = (f"export {name}={shlex.quote(value)}\n" for name, value in stack.client_env.items())
     write_private(client_file, "".join(lines))
     assert stack.prometheus
     print(f"Gateway     {stack['gateway'].address}  source {client_file}")
+    print(f"Desk        {stack.client_env['SECONDREAD_WEB']}  one-time link in {folder}/desk/link")
+    print(f"HL7         {stack['connector'].address}  slides go in {folder}/scans")
     print(f"Prometheus  {stack.prometheus.url}  {USER}, password in {folder}/prometheus/password")
     print(f"Logs        {folder}/logs")
 

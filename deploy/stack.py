@@ -1,4 +1,4 @@
-"""MinIO, the five services and, if asked for, Ray and Prometheus: real processes on loopback.
+"""MinIO, the five services and what else is asked for: real processes on loopback.
 
     with Stack(folder, settings={"SECONDREAD_LEASE_S": "2"}) as stack:
         subprocess.run(["secondread", "check"], env=os.environ | stack.client_env)
@@ -8,7 +8,7 @@
         print(stack[second].address, stack[second].log, stack[second].metrics_port)
 
 The processes are named minio, ray-head, ray-worker, prometheus, gateway, segmenter, featurizer,
-texton and classifier. Further replicas are gateway-2, gateway-3 and so on.
+texton, classifier, desk and connector. Further replicas are gateway-2, gateway-3 and so on.
 """
 
 import signal
@@ -28,6 +28,7 @@ from secondread.store.s3 import S3Connection, S3Store
 SECONDREAD = str(Path(sys.executable).with_name("secondread"))
 BUCKET = "secondread"
 MAX_REPLICAS = 4
+FRONT_DOORS = ("desk", "connector")
 
 
 class Stack:
@@ -35,6 +36,9 @@ class Stack:
 
     `settings` are extra variables for every service. Only those in `services` start with the
     stack; `start` starts the others. Without `first_port`, any free ports are used.
+
+    With `laboratory`, the desk and the connector can be among `services`. The connector watches
+    `scans`, and sends results to `lis_port`. `lis_dir` holds a certificate for the LIS.
     """
 
     def __init__(
@@ -44,6 +48,7 @@ class Stack:
         *,
         ray: bool = False,
         prometheus: bool = False,
+        laboratory: bool = False,
         services: Sequence[str] = SERVICES,
         first_port: int | None = None,
         scrape_s: int = 1,
@@ -82,12 +87,14 @@ class Stack:
             **(self._define_ray() if ray else {}),
             **(settings or {}),
         }
+        laboratory_env = self._define_front_doors(settings or {}) if laboratory else {}
         for name in SERVICES:
             self._define_replica(name)
         self.client_env = {
             "SECONDREAD_SERVER": self["gateway"].address,
             "SECONDREAD_TOKEN": self.tokens["admin"],
             "SECONDREAD_CA_FILE": str(self.ca_file),
+            **laboratory_env,
         }
 
     def __getitem__(self, name: str) -> Process:
@@ -95,7 +102,7 @@ class Stack:
 
     def __enter__(self) -> Self:
         try:
-            self.start(*(name for name in self.processes if name not in SERVICES))
+            self.start(*(name for name in self.processes if name not in (*SERVICES, *FRONT_DOORS)))
             self.start(*self._first)
         except BaseException:
             self.__exit__()
@@ -143,13 +150,60 @@ class Stack:
         name = service if number == 1 else f"{service}-{number}"
         ports = {"SECONDREAD_PORT": str(port), "SECONDREAD_METRICS_PORT": str(metrics_port)}
         command, ready = [SECONDREAD, "serve", service], partial(answers, metrics_port, "/healthz")
-        self.processes[name] = Process(
-            name, self.folder, command, self.service_env | ports, ready, port, metrics_port
+        environment = self.service_env | ports
+        return self._watch(
+            service, Process(name, self.folder, command, environment, ready, port, metrics_port)
         )
-        self._scraped[f"{LOOPBACK}:{metrics_port}"] = service
+
+    def _watch(self, service: str, process: Process) -> Process:
+        self.processes[process.name] = process
+        self._scraped[f"{LOOPBACK}:{process.metrics_port}"] = service
         if self.prometheus:
             self.prometheus.watch(self._scraped)
-        return self[name]
+        return process
+
+    def _define_front_doors(self, settings: Mapping[str, str]) -> dict[str, str]:
+        """They hold no key to the store or the workers. Gives the variables for their users."""
+        ports = {name: self._ports.take() for name in FRONT_DOORS}
+        self.lis_port, self.scans = self._ports.take(), self.folder / "scans"
+        self.scans.mkdir(exist_ok=True)
+        self.lis_dir = self.authority.issue(self.folder / "lis", ["localhost"])
+        self.link_file = self.folder / "desk" / "link"
+        kept_secret(self.folder / "desk" / "secret")
+        web = {"SECONDREAD_WEB": f"https://{LOOPBACK}:{ports['desk']}"}
+        self.service_env |= web
+        own = {
+            "desk": {"SECRET_FILE": self.folder / "desk" / "secret", "LINK_FILE": self.link_file},
+            "connector": {"FOLDERS": self.scans, "LIS_ADDRESS": f"{LOOPBACK}:{self.lis_port}"},
+        }
+        for name, port in ports.items():
+            metrics_port, token_file = self._ports.take(), self.tokens_dir / f"submit.{name}"
+            kept_secret(token_file)
+            variables = {
+                "PORT": port,
+                "METRICS_PORT": metrics_port,
+                "TLS_DIR": self.authority.issue(self.folder / name / "tls", ["localhost"]),
+                "TOKEN_FILE": token_file,
+                **own[name],
+            }
+            environment = {
+                "SECONDREAD_SERVER": f"{LOOPBACK}:{self._spare['gateway'][0]}",
+                "SECONDREAD_CA_FILE": str(self.ca_file),
+                **web,
+                **{f"SECONDREAD_{name.upper()}_{key}": str(variables[key]) for key in variables},
+                **settings,
+            }
+            command, ready = [SECONDREAD, name], partial(answers, metrics_port, "/healthz")
+            self._watch(
+                name, Process(name, self.folder, command, environment, ready, port, metrics_port)
+            )
+        return web | {
+            "SECONDREAD_HL7": self["connector"].address,
+            "SECONDREAD_HL7_CERT_FILE": str(self.lis_dir / "tls.crt"),
+            "SECONDREAD_HL7_KEY_FILE": str(self.lis_dir / "tls.key"),
+            "SECONDREAD_LIS": self["connector"].environment["SECONDREAD_CONNECTOR_LIS_ADDRESS"],
+            "SECONDREAD_SCANS": str(self.scans),
+        }
 
     def _define_minio(self) -> Process:
         port, home = self._ports.take(), self.folder / "minio"
@@ -186,6 +240,6 @@ def down(folder: Path) -> int:
     """Stop the stack in `folder`, callers before what they call. Gives how many were running."""
     running = recorded(folder.resolve())
     count = len(running)
-    for kinds in (("gateway",), WORKERS, ("",)):
+    for kinds in (FRONT_DOORS, ("gateway",), WORKERS, ("",)):
         stop([running.pop(name) for name in list(running) if name.startswith(kinds)])
     return count
