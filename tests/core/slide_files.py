@@ -44,10 +44,10 @@ def difference(first, second):
     return np.abs(first.astype(int) - second).max()
 
 
-def _item(**elements):
-    item = Dataset()
-    item.update(elements)
-    return [item]
+def item(**elements):
+    dataset = Dataset()
+    dataset.update(elements)
+    return [dataset]
 
 
 def write_dicom(
@@ -68,10 +68,12 @@ def write_dicom(
     corners = [(y, x) for y in range(0, height, 64) for x in range(0, width, 64)]
     corners = corners if kept is None else [corners[index] for index in kept]
     tiles = [np.ascontiguousarray(padded[y : y + 64, x : x + 64]) for y, x in corners]
-    measures = _item(PixelSpacing=[mpp / 1000] * 2)
-    (header,) = _item(
+    measures = item(PixelSpacing=[mpp / 1000] * 2)
+    (header,) = item(
         SOPClassUID=uid.VLWholeSlideMicroscopyImageStorage,
-        SOPInstanceUID=uid.generate_uid(entropy_srcs=[flavour, str(width), str(kept), series]),
+        SOPInstanceUID=uid.generate_uid(
+            entropy_srcs=[flavour, str(width), str(kept), series, str(elements)]
+        ),
         SeriesInstanceUID=series,
         ImageType=["ORIGINAL", "PRIMARY", flavour, "NONE"],
         TotalPixelMatrixRows=height,
@@ -87,12 +89,12 @@ def write_dicom(
         HighBit=7,
         PixelRepresentation=0,
         DimensionOrganizationType="TILED_FULL" if kept is None else "TILED_SPARSE",
-        SharedFunctionalGroupsSequence=_item(PixelMeasuresSequence=measures),
+        SharedFunctionalGroupsSequence=item(PixelMeasuresSequence=measures),
     )
     if kept is not None:
         header.PerFrameFunctionalGroupsSequence = [
-            _item(
-                PlanePositionSlideSequence=_item(
+            item(
+                PlanePositionSlideSequence=item(
                     RowPositionInTotalImagePixelMatrix=y + 1,
                     ColumnPositionInTotalImagePixelMatrix=x + 1,
                 )
@@ -112,7 +114,9 @@ def write_dicom(
                 encapsulate_extended(frames)
             )
         else:
-            header.PixelData = encapsulate(frames, 1 + (table == "fragments"), table == "basic")
+            header.PixelData = encapsulate(
+                frames, 1 + ("fragments" in table), table in ("basic", "listed fragments")
+            )
     else:
         header.PixelData = np.array(tiles).tobytes()
     header["PixelData"].VR = "OB"

@@ -116,7 +116,9 @@ def test_label_and_macro_images_are_never_read(tmp_path, style):
         assert slide.overview(100).min() > 60
 
 
-@pytest.mark.parametrize("second", [PIXELS, PIXELS[:190, :200]])
+@pytest.mark.parametrize(
+    "second", [PIXELS, PIXELS[:190, :200], PIXELS[:40, :90], picture(100, 150, seed=1)]
+)
 def test_a_file_of_several_pictures_is_refused(tmp_path, second):
     write_tiff(tmp_path / "s", PIXELS)
     write_tiff(tmp_path / "s", second, append=True)
@@ -141,6 +143,7 @@ def test_what_is_no_image_is_named(tmp_path):
         (uid.ImplicitVRLittleEndian, None, 0),
         (uid.JPEGBaseline8Bit, "basic", 12),
         (uid.JPEGBaseline8Bit, "fragments", 12),
+        (uid.JPEGBaseline8Bit, "listed fragments", 12),
         (uid.JPEG2000Lossless, "extended", 0),
         (uid.JPEGLSLossless, "none", 0),
     ],
@@ -168,6 +171,7 @@ def test_a_dicom_concatenation_is_joined_and_must_be_whole(tmp_path):
             ConcatenationFrameOffsetNumber=frames[0],
         )
     assert np.array_equal(read_whole(tmp_path), PIXELS)
+    (tmp_path / "a").unlink()
     with pytest.raises(SecondreadError, match="whole folder"):
         open_path(tmp_path / "b")
 
@@ -187,7 +191,7 @@ def test_a_dicom_folder_gives_its_scan_whatever_the_names(tmp_path):
             assert (slide.overview(100) == 99).all()
     assert orders[0] == orders[1] and len(orders[0]) == 2
     with pytest.raises(SecondreadError, match="only labels"):
-        slide_files(tmp_path / "one" / "c")
+        slide_files(write_dicom(tmp_path / "three" / "c", PIXELS, flavour="LABEL"))
 
 
 def test_a_folder_of_two_dicom_slides_is_refused(tmp_path):

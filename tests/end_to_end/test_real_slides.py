@@ -71,7 +71,7 @@ def test_resolution_and_format_change_neither_verdict_nor_count(session, shared,
                 metadata=None,
             )
             write_tiff(paths[-2], pixels, mpp)
-            write_dicom(paths[-1], pixels, mpp=mpp)
+            write_dicom(paths[-1], pixels, mpp=mpp, series=f"1.2.{side_px}")
     results = [outcome.result for outcome in session.analyze(paths, tmp_path / "o")]
     counts = np.array([result.nuclei for result in results])
 

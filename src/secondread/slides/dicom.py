@@ -1,139 +1,135 @@
-"""DICOM whole-slide images: the instances of one series, as a pyramid."""
+"""A DICOM series as scenes and their levels, by what its instances state.
+
+wsidicom's own grouping ignores Pyramid UID, and passes over instances that it cannot open.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import BinaryIO
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from math import dist
 
-import numpy as np
-import pydicom
 from pydicom import Dataset
-from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
-from secondread.errors import SecondreadError
-from secondread.slides.dicom_frames import Frames
-from secondread.slides.pyramid import Level, Pyramid, Samples, SharedFile, damage_reported
-from secondread.slides.seen import Gaps
+from secondread.slides.dicom_frames import Instance
+from secondread.slides.dicom_levels import Frames
+from secondread.slides.dicom_series import identity, scans_among
+from secondread.slides.pyramid import Pyramid, Scan, SharedFile, scanner_name
 
 _EPIFLUORESCENCE = "111743"
-_INCOMPLETE = "The DICOM slide lacks some of its frames or files. Copy the whole folder again."
+_SAME_ORIGIN_UM = 20
+_SPACING_ERROR = 0.02  # Spacings are rounded, or worked out from rounded sizes.
 
 
-def read_header(file: BinaryIO) -> Dataset:
-    """Everything before the pixels, where the file is left."""
-    file.seek(0)
-    return pydicom.dcmread(file, stop_before_pixels=True)
+@dataclass(eq=False)
+class _Image:
+    """One area at one resolution. The finest of a scene holds the others as `reduced`."""
+
+    frames: Frames
+    reduced: list["_Image"] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        header = self.header = self.frames.first.header
+        self.size_px = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+        self.tile_px = header.Columns, header.Rows
+        spacing = self.frames.first.dataset.pixel_spacing
+        self.mpp = spacing and (round(1e3 * spacing.width, 9), round(1e3 * spacing.height, 9))
+        self.pyramid = header.get("PyramidUID") or None
+        self.origin_um = None
+        for origin in header.get("TotalPixelMatrixOriginSequence") or ():
+            offsets = [origin.get(f"{axis}OffsetInSlideCoordinateSystem") for axis in "XY"]
+            self.origin_um = [1e3 * float(offset or 0) for offset in offsets]
+
+    def starts_elsewhere(self, other: "_Image") -> bool:
+        if not (self.origin_um and other.origin_um):
+            return False
+        pixels_um = [*(self.mpp or ()), *(other.mpp or ()), 0]
+        return dist(self.origin_um, other.origin_um) > _SAME_ORIGIN_UM + 2 * max(pixels_um)
+
+    def may_share_scene(self, other: "_Image") -> bool:
+        """Whether nothing that the two state sets them apart."""
+        return len({self.pyramid, other.pyramid} - {None}) < 2 and not self.starts_elsewhere(other)
+
+    def extents_um(self) -> list[tuple[float, float]]:
+        """The least and most that each side can span. Whole tiles may be mostly padding."""
+        return [
+            ((size - (1 if size % tile else tile)) * mpp / (1 + _SPACING_ERROR), (size + 1) * mpp)
+            for size, tile, mpp in zip(self.size_px, self.tile_px, self.mpp or (), strict=False)
+        ]
+
+    def is_level_of(self, full: "_Image") -> bool:
+        if not (self.mpp and full.mpp and self.mpp[0] > full.mpp[0] * (1 + _SPACING_ERROR)):
+            return False
+        sides = list(zip(self.extents_um(), full.extents_um(), strict=True))
+        covers = all(most >= least for (_, most), (least, _) in sides)
+        fits = all(least <= most for (least, _), (_, most) in sides)
+        return covers and (fits or self.is_copy_of(full))
+
+    def is_copy_of(self, full: "_Image") -> bool:
+        """Whether it says that it was made from that scene."""
+        resampled = "RESAMPLED" in self.header.ImageType and self.size_px < full.size_px
+        stated = (self.pyramid and full.pyramid) or (self.origin_um and full.origin_um)
+        return bool(resampled and stated)
 
 
-def is_scan(header: Dataset) -> bool:
-    """False for label, overview and thumbnail instances, and for anything but a slide."""
-    return header.get(
-        "SOPClassUID"
-    ) == VLWholeSlideMicroscopyImageStorage and "VOLUME" in header.get("ImageType", ())
+def read_dicom(files: Sequence[SharedFile]) -> Scan:
+    scans = scans_among({file: identity(file.file) for file in files})
+    images = _images([Instance(file) for file in scans])
+    scenes: list[_Image] = []
+    for image in sorted(images, key=lambda image: (image.mpp or (9e9,), -image.size_px[0])):
+        near = [scene for scene in scenes if image.may_share_scene(scene)]
+        owners = [scene for scene in near if image.is_level_of(scene)]
+        if len(owners) == 1:
+            owners[0].reduced.append(image)
+        elif not owners and not any(map(image.is_copy_of, near)):
+            scenes.append(image)
+        # Otherwise its scene or its scale is unclear, and a finer image shows all that it does.
+    scenes.sort(key=lambda scene: (int(scene.header.get("InstanceNumber") or 0), _uids(scene)))
+    header = scenes[0].header
+    scanner = scanner_name(header.get("Manufacturer"), header.get("ManufacturerModelName"))
+    return Scan([_pyramid(scene) for scene in scenes], scanner)
 
 
-def require_one_slide(headers: Sequence[Dataset]) -> None:
-    if not headers:
-        raise SecondreadError(
-            "There is no DICOM whole-slide scan here, only labels, overviews or other kinds of "
-            "DICOM. Give the folder that holds the slide's VOLUME instances."
-        )
-    if len({header.get("SeriesInstanceUID") for header in headers}) > 1:
-        raise SecondreadError(
-            "The folder holds several DICOM series. Put each slide in a folder of its own."
-        )
+def _uids(image: _Image) -> tuple[str, str]:
+    return str(image.pyramid), str(image.header.SOPInstanceUID)
 
 
-def read_dicom(files: Sequence[SharedFile]) -> Pyramid:
-    instances = []
-    for file in files:
-        header = read_header(file.file)
-        if is_scan(header):
-            instances.append(Frames(file, header, file.file.tell()))
-    require_one_slide([instance.header for instance in instances])
-    by_width = defaultdict(list)
+def _images(instances: Sequence[Instance]) -> list[_Image]:
+    """Concatenations are joined, and then the planes of focus of one area."""
+    parts: defaultdict[Hashable, list[Instance]] = defaultdict(list)
     for instance in instances:
-        by_width[instance.header.TotalPixelMatrixColumns].append(instance)
-    groups = [by_width[width] for width in sorted(by_width, reverse=True)]
-    header = groups[0][0].header
-    paths = header.get("OpticalPathSequence") or [Dataset()]
+        header = instance.header
+        whole = header.get("ConcatenationUID") or instance.dataset.uids.concatenation
+        if not whole and "ConcatenationFrameOffsetNumber" in header:
+            whole = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+        parts[whole or instance].append(instance)
+    images: list[_Image] = []
+    for image in (_Image(Frames(group)) for group in parts.values()):
+        if not any(
+            (image.size_px, image.tile_px, image.mpp) == (other.size_px, other.tile_px, other.mpp)
+            and image.may_share_scene(other)
+            and other.frames.add_plane(image.frames)
+            for other in images
+        ):
+            images.append(image)
+    return images
+
+
+def _pyramid(scene: _Image) -> Pyramid:
+    levels = [scene.frames.level((1, 1))]
+    for image in scene.reduced:
+        assert image.mpp and scene.mpp
+        x, y = (_whole_if_near(its / full) for its, full in zip(image.mpp, scene.mpp, strict=True))
+        levels.append(image.frames.level((x, y)))
+    paths = scene.header.get("OpticalPathSequence") or [Dataset()]
     lights = [code for path in paths for code in path.get("IlluminationTypeCodeSequence", ())]
     return Pyramid(
-        [_level(group) for group in groups],
-        _stated_mpp(header),
-        "rgb" if header.SamplesPerPixel == 3 else "grey",
+        levels,
+        scene.mpp,
+        "rgb" if scene.header.SamplesPerPixel == 3 else "grey",
         paths[0].get("ICCProfile"),
         any(code.get("CodeValue") == _EPIFLUORESCENCE for code in lights),
     )
 
 
-def _stated_mpp(header: Dataset) -> tuple[float, float] | None:
-    for shared in header.get("SharedFunctionalGroupsSequence", ()):
-        for measures in shared.get("PixelMeasuresSequence", ()):
-            if spacing_mm := measures.get("PixelSpacing"):
-                return round(1e3 * spacing_mm[1], 9), round(1e3 * spacing_mm[0], 9)
-    return None
-
-
-def _level(instances: list[Frames]) -> Level:
-    """The instances of one size: the parts of a concatenation, or several planes of focus."""
-    header = instances[0].header
-    places = np.empty((0, 2), np.int64)
-
-    def decode(indices: Sequence[int]) -> list[Samples | None]:
-        tiles: dict[int, Samples] = {}
-        for number, instance in enumerate(instances):
-            wanted = [index for index in indices if places[index, 0] == number]
-            frames = instance.fetch(places[wanted, 1].tolist()) if wanted else []
-            for index, content in zip(wanted, frames, strict=True):
-                with damage_reported("the tile at x {}, y {}".format(*level.box(index))):
-                    tiles[index] = instance.decode(content)
-        return [tiles.get(index) for index in indices]
-
-    width, height = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
-    level = Level(width, height, header.Columns, header.Rows, decode)
-    places = _places(instances, level)
-    absent = (places[:, 0] < 0).reshape(-1, level.columns)
-    return replace(level, gaps=Gaps.of(absent, header.Columns, header.Rows))
-
-
-def _places(instances: list[Frames], level: Level) -> Samples:
-    """(tiles, 2): the instance and the frame that hold each tile, or -1 where none was scanned."""
-    places = np.full((level.tile_count, 2), -1)
-    first = instances[0].header
-    if len(instances) < int(first.get("InConcatenationTotalNumber") or 0):
-        raise SecondreadError(_INCOMPLETE)
-    is_full = first.get("DimensionOrganizationType") == "TILED_FULL"
-    for number, instance in enumerate(instances):
-        header = instance.header
-        if is_full:
-            middle_plane = int(header.get("TotalPixelMatrixFocalPlanes") or 1) // 2
-            start = int(header.get("ConcatenationFrameOffsetNumber") or 0)
-            tiles = np.arange(instance.count) + start - middle_plane * level.tile_count
-        else:
-            tiles = _sparse_tiles(header, level)
-        frames = np.flatnonzero((tiles >= 0) & (tiles < level.tile_count))
-        places[tiles[frames]] = np.column_stack([np.full(len(frames), number), frames])
-    if is_full and (places < 0).any():
-        raise SecondreadError(_INCOMPLETE)
-    return places
-
-
-def _sparse_tiles(header: Dataset, level: Level) -> Samples:
-    """The tile that each frame is, or -1 for frames outside the middle plane of focus."""
-    groups = header.get("PerFrameFunctionalGroupsSequence")
-    if not groups and level.tile_count == 1:
-        return np.zeros(1, np.int64)
-    positions = [group.PlanePositionSlideSequence[0] for group in groups]
-    x = np.array([at.ColumnPositionInTotalImagePixelMatrix for at in positions]) - 1
-    y = np.array([at.RowPositionInTotalImagePixelMatrix for at in positions]) - 1
-    if (x % level.tile_width_px).any() or (y % level.tile_height_px).any():
-        raise SecondreadError(
-            "The DICOM slide's frames overlap or lie off a regular grid. Export it as TILED_FULL."
-        )
-    tiles = y // level.tile_height_px * level.columns + x // level.tile_width_px
-    depths = np.array([float(at.get("ZOffsetInSlideCoordinateSystem") or 0) for at in positions])
-    # Tile by tile, since scanners follow the section's surface and no one depth has every tile.
-    order = np.lexsort((depths, tiles))
-    _, starts, counts = np.unique(tiles[order], return_index=True, return_counts=True)
-    return np.where(np.isin(np.arange(len(tiles)), order[starts + counts // 2]), tiles, -1)
+def _whole_if_near(ratio: float) -> float:
+    return round(ratio) if abs(round(ratio) - ratio) < _SPACING_ERROR * ratio else ratio

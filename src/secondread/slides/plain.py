@@ -9,7 +9,16 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from secondread.slides.jpeg import decode_jpeg
-from secondread.slides.pyramid import Colours, Level, Pyramid, Samples, SharedFile, damage_reported
+from secondread.slides.pyramid import (
+    Colours,
+    Level,
+    Pyramid,
+    Samples,
+    Scan,
+    SharedFile,
+    damage_reported,
+    scanner_name,
+)
 from secondread.slides.resolution import MICROMETRES_PER_INCH, mpp_from_density
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -28,7 +37,7 @@ _ORIENTATIONS = {
 }
 
 
-def read_plain(file: SharedFile) -> Pyramid:
+def read_plain(file: SharedFile) -> Scan:
     """One level of one tile, turned as its EXIF orientation says."""
     is_png = file.read(0, len(PNG_SIGNATURE)) == PNG_SIGNATURE
     # The format's own class, because `Image.open` has a size limit of its own that only warns.
@@ -37,7 +46,8 @@ def read_plain(file: SharedFile) -> Pyramid:
     file.file.seek(0)
     header = image_class(file.file)
     # The base class reads only the header; PNG's own method would decode the pixels.
-    orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
+    exif = Image.Image.getexif(header)
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
     swap, down, across = _ORIENTATIONS.get(orientation, (False, 1, 1))
     colours = _COLOURS.get(header.mode, "rgb")
 
@@ -58,11 +68,14 @@ def read_plain(file: SharedFile) -> Pyramid:
     order = -1 if swap else 1
     width, height = header.size[::order]
     dpi_x, dpi_y = header.info.get("dpi", (0, 0))[::order]
-    return Pyramid(
+    pyramid = Pyramid(
         [Level(width, height, width, height, decode)],
         mpp_from_density(float(dpi_x), float(dpi_y), MICROMETRES_PER_INCH),
         colours,
         header.info.get("icc_profile"),
+    )
+    return Scan(
+        [pyramid], scanner_name(exif.get(ExifTags.Base.Make), exif.get(ExifTags.Base.Model))
     )
 
 

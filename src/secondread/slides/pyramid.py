@@ -1,9 +1,11 @@
 """What each file format gives to `Slide`: levels of stored tiles, and what the header states."""
 
+import io
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from numpy.typing import NDArray
@@ -131,18 +133,37 @@ class Scan:
     scanner: str = ""
 
 
+def scanner_name(maker: object, model: object = None) -> str:
+    """Short printable text that names the maker once."""
+    maker, model = (
+        " ".join("".join(c if c.isprintable() else " " for c in str(part or "")[:200]).split())
+        for part in (maker, model)
+    )
+    return (model if model.lower().startswith(maker.lower()) else f"{maker} {model}").strip()[:80]
+
+
 class SharedFile:
-    """A seekable file that threads read by byte range."""
+    """A seekable file that threads read by byte range. Hold `lock` to use `file` itself.
+
+    `path` is where it is on this machine, if it is there whole.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.size = file.seek(0, 2)
-        self._lock = threading.Lock()
+        self.lock = threading.RLock()
+        self._raw = getattr(file, "raw", file)
+        is_local = isinstance(self._raw, io.FileIO) and isinstance(file.name, str | Path)
+        self.path = Path(file.name).resolve() if is_local else None
+
+    def check_unchanged(self) -> None:
+        """For reads that go by `path`: raises if a registered file is no longer what was hashed."""
+        getattr(self._raw, "check_unchanged", lambda: None)()
 
     def read(self, offset: int, length: int) -> bytes:
         if offset + length > self.size:
             raise SecondreadError(CUT_SHORT)
-        with self._lock:
+        with self.lock:
             self.file.seek(offset)
             content = self.file.read(length)
         if len(content) < length:

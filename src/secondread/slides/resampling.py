@@ -55,9 +55,10 @@ class Taps:
         """The rows or columns of tiles that are needed."""
         return range(int(self.first[0]) // tile_px, (int(self.stop[-1]) - 1) // tile_px + 1)
 
-    def cells(self, cell_px: int) -> "Spans":
+    def cells(self, cell_px: float) -> Spans:
         """The first cell of a coarser grid that each pixel covers, and the one after its last."""
-        return self.first // cell_px, (self.stop - 1) // cell_px + 1
+        first, last = self.first // cell_px, (self.stop - 1) // cell_px
+        return first.astype(np.int64), last.astype(np.int64) + 1
 
     def is_copy(self) -> bool:
         return self.weights.shape[1] == 1 and bool((np.diff(self.first) == 1).all())

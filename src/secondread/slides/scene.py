@@ -91,10 +91,7 @@ class SceneReader:
         tiles = self._decode(level, indices)
         if level is self.pyramid.levels[0]:
             return tiles
-        return [
-            self._from_finer(level, index) if self._hides_scan(level, index, tile) else tile
-            for index, tile in zip(indices, tiles, strict=True)
-        ]
+        return [self._mended(level, *pair) for pair in zip(indices, tiles, strict=True)]
 
     def _decode(self, level: Level, indices: Sequence[int]) -> list[Tile]:
         try:
@@ -111,19 +108,17 @@ class SceneReader:
         _, _, width, height = level.box(index)
         return Tile(*self.converter.to_srgb(stored[:height, :width]))
 
-    def _hides_scan(self, level: Level, index: int, tile: Tile) -> bool:
-        """Whether a reduced tile lacks something that the full resolution holds."""
+    def _mended(self, level: Level, index: int, tile: Tile) -> Tile:
+        """A reduced tile, made from the level under it if it lacks what full resolution holds."""
         left, top, width, height = box = level.box(index)
         if tile.pixels is not None and not (level.gaps and level.gaps.within(*box).any()):
-            return False
-        x, y = self.pyramid.downsample(level)
-        gaps = self.pyramid.levels[0].gaps
-        return not (gaps and gaps.within(left * x, top * y, width * x, height * y).all())
-
-    def _from_finer(self, level: Level, index: int) -> Tile:
-        levels = self.pyramid.levels
-        left, top, width, height = level.box(index)
-        x, y = self.pyramid.downsample(level)
+            return tile
+        levels, (x, y) = self.pyramid.levels, self.pyramid.downsample(level)
+        gaps = levels[0].gaps
+        if gaps and gaps.within(left * x, top * y, width * x, height * y).all():
+            return Tile(tile.pixels, Seen.ABSENT)
+        if not (level.gaps or tile.damage):
+            return tile  # A level with no list of gaps is empty only where every level is.
         finer = levels[levels.index(level) - 1]
         (pixels, seen), damage = self._resample(finer, Axis(left, width, x), Axis(top, height, y))
         return Tile(pixels, seen if seen.any() else None, damage)

@@ -31,8 +31,8 @@ class Gaps:
     """Which cells of a grid over a level have nothing stored. `absent` is (rows, columns)."""
 
     absent: BoolArray
-    width_px: int
-    height_px: int
+    width_px: float
+    height_px: float
 
     @classmethod
     def of(cls, absent: BoolArray, width_px: int, height_px: int) -> "Gaps | None":

@@ -1,45 +1,62 @@
-"""SVS, NDPI, OME-TIFF and other TIFFs: which pages are the scan, and what the header states."""
+"""SVS, NDPI, SCN, OME-TIFF and other TIFFs: which pages are the scenes, and their levels."""
 
 import logging
 import re
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import numpy as np
-from defusedxml import ElementTree
-from tifffile import PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
+from tifffile import PHOTOMETRIC, TiffFile, TiffFileError, TiffPage, TiffPageSeries
 
 from secondread import limits
 from secondread.errors import Code, SecondreadError
-from secondread.slides.pyramid import CUT_SHORT, Colours, Pyramid, SharedFile
-from secondread.slides.resolution import MICROMETRES_PER_INCH, mpp_from_density
+from secondread.slides import tiff_metadata
+from secondread.slides.formats import needs_converting
+from secondread.slides.likeness import shows_the_same
+from secondread.slides.pyramid import CUT_SHORT, Colours, Pyramid, Scan, SharedFile
+from secondread.slides.resolution import plausible
 from secondread.slides.tiff_tiles import Page, tiff_level
 
 # tifffile logs what it finds odd, with header text that may name a patient.
 logging.getLogger("tifffile").disabled = True
 
-_NOT_THE_SCAN = re.compile(r"(label|macro|overview|thumbnail|map)( image)?", re.IGNORECASE)
 _DESCRIBED_AS_LABEL = re.compile(r"^(label|macro)\b", re.IGNORECASE | re.MULTILINE)
-_TIFF_UNITS_UM = {2: MICROMETRES_PER_INCH, 3: 1e4, 4: 1e3, 5: 1.0}
-_NAMED_UNITS_UM = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
-    ("µm", "\u03bcm", "um", "micron", "microns", "\\u00B5m"), 1.0
-)
-_NDPI_FILTER_TAG = 65434
-_SECOND_SCAN_PIXELS = 4_000_000
+_VENDORS_SERIES = ("svs", "ndpi", "qpi", "avs")  # tifffile knows which pages these keep where.
+_NDPI_TAG, _XMP_TAG = 65420, 700
+_SPREAD = "The image is spread over several files, or lacks a part. Export it as one file."
 
 
-def read_tiff(file: SharedFile) -> Pyramid:
-    file.file.seek(0)
-    # The name is fixed, and other files are not followed, so that only the content matters.
-    tiff = TiffFile(file.file, name="slide", _multifile=False)
+def read_tiff(file: SharedFile, stack: ExitStack) -> Scan:
+    tiff = _parse(file)
     _check_directories(tiff, file)
-    scan, *reduced = _scan_levels(tiff)
-    page, planes = scan.keyframe, _planes(scan)
-    return Pyramid(
-        [tiff_level(file, level.keyframe, _planes(level)) for level in (scan, *reduced)],
-        _stated_mpp(tiff, page),
-        _colours(page, len(planes)),
-        page.iccprofile or tiff.pages.first.iccprofile,
-        _is_fluorescence(tiff, scan),
-    )
+    if vendor := _vendor_for_openslide(tiff):
+        from secondread.slides.tiff_vendors import read_vendor_tiff
+
+        return read_vendor_tiff(vendor, tiff, file, stack)
+    maker = str(tiff.pages.first.tags.valueof("Make", ""))
+    if maker.startswith("Olympus Soft Imaging") and not (tiff.is_sis or tiff.is_ome):
+        raise needs_converting("Olympus VSI")
+    listed = tiff_metadata.listed_images(tiff)
+    scenes = _listed_scenes(tiff, file, listed) if listed else _only_scene(tiff, file)
+    if not scenes:
+        raise SecondreadError("The file holds only a label or an overview. Give the scan itself.")
+    return Scan(scenes, tiff_metadata.scanner(tiff))
+
+
+def _parse(file: SharedFile) -> TiffFile:
+    def parsed(**flags: bool) -> TiffFile:
+        file.file.seek(0)
+        # The name is fixed, and other files are not followed, so that only the content matters.
+        return TiffFile(file.file, name="slide", _multifile=False, **flags)  # type: ignore[arg-type]
+
+    # NDPI has a classic TIFF's signature and 64-bit offsets, which tifffile tells only by name.
+    head = file.read(0, 12)
+    if head.startswith(b"II*\0") and int.from_bytes(head[4:], "little") < file.size:
+        with suppress(TiffFileError, IndexError):
+            if _NDPI_TAG in (tiff := parsed(is_ndpi=True)).pages.first.tags:
+                return tiff
+    return parsed()
 
 
 def _check_directories(tiff: TiffFile, file: SharedFile) -> None:
@@ -57,21 +74,86 @@ def _check_directories(tiff: TiffFile, file: SharedFile) -> None:
         raise SecondreadError(CUT_SHORT)
 
 
-def _scan_levels(tiff: TiffFile) -> list[TiffPageSeries]:
-    """The largest picture that is not a label or a macro image, then its reduced copies."""
-    pictures = [series for series in tiff.series if not _is_label(series)]
-    if tiff.is_scn and len(pictures) > 1:
-        del pictures[0]  # Leica's macro image comes first, and its name does not say so.
+def _vendor_for_openslide(tiff: TiffFile) -> str | None:
+    first = tiff.pages.first
+    if tiff.is_philips:
+        return "Philips"
+    if first.software.startswith("MedScan") and first.is_tiled:
+        return "Trestle"
+    # A converter may copy the XMP, but not the levels' descriptions.
+    if "iScan" in str(first.tags.valueof(_XMP_TAG, "")) and any(
+        "level=" in page.aspage().description for page in tiff.pages
+    ):
+        return "Ventana"
+    return None
+
+
+def _listed_scenes(
+    tiff: TiffFile, file: SharedFile, listed: Sequence[tiff_metadata.Listed]
+) -> list[Pyramid]:
+    """Each image that the XML lists is a scene, unless it is a label or an overview."""
+    if tiff.series[0].kind in ("ome", "scn") and len(tiff.series) == len(listed):
+        scenes = [
+            (_pyramid(tiff, file, series.levels), image)
+            for series, image in zip(tiff.series, listed, strict=True)
+            if image.is_scan
+        ]
+    elif len(listed) == 1:  # The XML does not match the pages, as after some editors.
+        scenes = [(pyramid, listed[0]) for pyramid in _only_scene(tiff, file)]
+    else:
+        raise SecondreadError(_SPREAD)
+    return [
+        replace(
+            pyramid,
+            mpp=image.mpp or pyramid.mpp,
+            fluorescence=image.fluorescence or pyramid.fluorescence,
+        )
+        for pyramid, image in scenes
+        if not _is_overview(image, listed)
+    ]
+
+
+def _is_overview(image: tiff_metadata.Listed, listed: Sequence[tiff_metadata.Listed]) -> bool:
+    """Beside a scan, a picture that states a resolution coarser than any microscope's."""
+    has_scan = any(other.is_scan and other.mpp and plausible(other.mpp) for other in listed)
+    return has_scan and image.mpp is not None and min(image.mpp) > limits.MAX_MPP
+
+
+def _only_scene(tiff: TiffFile, file: SharedFile) -> list[Pyramid]:
+    """The largest picture that is not a label. Every other must be a reduced copy of it."""
+    pictures = [level for series in tiff.series for level in series.levels if not _is_label(level)]
     if not pictures:
-        raise SecondreadError("The file holds only a label or an overview. Give the scan itself.")
+        return []
     scan, *others = sorted(pictures, key=_pixels, reverse=True)
-    levels = [level for level in scan.levels if not _is_label(level)]
+    levels, unproven = [scan], []
     for other in others:
-        if _is_reduced_copy(other.keyframe, scan.keyframe):
-            levels += other.levels if other.keyframe.is_tiled else []
-        elif _pixels(other) > min(_SECOND_SCAN_PIXELS, _pixels(scan) / 2):
+        page = other.keyframe
+        marked = page.is_reduced or page.is_subifd or page.is_mask
+        if marked or (scan.kind in _VENDORS_SERIES and _pixels(other) < _pixels(scan) / 3):
+            # Labels are marked as reduced too, but are not stored as the scan is.
+            stored_alike = page.is_tiled == scan.keyframe.is_tiled or tiff.is_ndpi
+            levels += [other] if stored_alike and _has_proportions(page, scan.keyframe) else []
+        elif _has_proportions(page, scan.keyframe):
+            unproven.append(len(levels))
+            levels.append(other)
+        else:
             raise _several_pictures()
-    return sorted(levels, key=_pixels, reverse=True)
+    pyramid = _pyramid(tiff, file, levels)
+    if not all(shows_the_same(pyramid, number - 1, number) for number in unproven):
+        raise _several_pictures()
+    return [pyramid]
+
+
+def _pyramid(tiff: TiffFile, file: SharedFile, levels: Sequence[TiffPageSeries]) -> Pyramid:
+    scan = levels[0]
+    page = scan.keyframe
+    return Pyramid(
+        [tiff_level(file, level.keyframe, _planes(level)) for level in levels],
+        tiff_metadata.stated_mpp(tiff, page),
+        _colours(page, len(_planes(scan))),
+        page.iccprofile or tiff.pages.first.iccprofile,
+        tiff_metadata.is_fluorescence(tiff, scan),
+    )
 
 
 def _pixels(series: TiffPageSeries) -> int:
@@ -80,12 +162,12 @@ def _pixels(series: TiffPageSeries) -> int:
 
 def _is_label(series: TiffPageSeries) -> bool:
     return bool(
-        _NOT_THE_SCAN.fullmatch(series.name)
+        tiff_metadata.NOT_THE_SCAN.fullmatch(series.name)
         or _DESCRIBED_AS_LABEL.search(series.keyframe.description)
     )
 
 
-def _is_reduced_copy(page: TiffPage, full: TiffPage) -> bool:
+def _has_proportions(page: TiffPage, full: TiffPage) -> bool:
     scale = page.imagewidth / full.imagewidth
     return (
         scale < 0.75
@@ -97,8 +179,8 @@ def _is_reduced_copy(page: TiffPage, full: TiffPage) -> bool:
 
 def _several_pictures() -> SecondreadError:
     return SecondreadError(
-        "The file holds several pictures, and a verdict on one would pass for all of them. "
-        "Export each as a file of its own."
+        "The file holds several pictures, and does not say that they are scenes of one slide. "
+        "Export each as a file of its own, or all as one OME-TIFF."
     )
 
 
@@ -119,7 +201,7 @@ def _planes(series: TiffPageSeries) -> list[Page]:
             raise _several_pictures()
     pages = [series[number] for number in np.ravel(numbers[tuple(chosen)]).tolist()]
     if None in pages:
-        raise SecondreadError("The image is spread over several files. Export it as one file.")
+        raise SecondreadError(_SPREAD)
     return [page for page in pages if page is not None]
 
 
@@ -131,44 +213,3 @@ def _colours(page: TiffPage, planes: int) -> Colours:
     if page.photometric not in (0, 1, 3, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR):
         raise SecondreadError("The image's colours are not RGB, CMYK or grey. Export it as RGB.")
     return "rgb" if planes * page.samplesperpixel >= 3 else "grey"
-
-
-def _is_fluorescence(tiff: TiffFile, scan: TiffPageSeries) -> bool:
-    description = tiff.pages.first.description
-    return bool(
-        (tiff.is_ndpi and scan.keyframe.tags.valueof(_NDPI_FILTER_TAG))
-        or scan.sizes.get("channel", 1) not in (1, 3)
-        or re.search(r'(IlluminationType="Epif|ContrastMethod="F)luorescence"', description)
-    )
-
-
-def _stated_mpp(tiff: TiffFile, page: TiffPage) -> tuple[float, float] | None:
-    """The vendor's own field where there is one, since the TIFF tags often hold a screen's dpi."""
-    description = tiff.pages.first.description
-    if aperio := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", description):
-        mpp = float(aperio[1].replace(",", "."))
-        return mpp, mpp
-    if tiff.is_ome and (ome := _ome_mpp(description, page)):
-        return ome
-    if tiff.is_philips:
-        spacings = re.findall(r'"DICOM_PIXEL_SPACING"[^>]*>([^<]+)', description)
-        pairs = [[1e3 * float(n) for n in re.findall(r"\d[\d.eE+-]*", text)] for text in spacings]
-        return min(((x, y) for y, x in pairs), default=None)
-    unit_um = _TIFF_UNITS_UM.get(page.resolutionunit, 0)
-    if tiff.is_imagej:
-        unit_um = _NAMED_UNITS_UM.get((tiff.imagej_metadata or {}).get("unit", ""), unit_um)
-    densities = [page.tags.valueof(tag, (0, 1)) for tag in ("XResolution", "YResolution")]
-    across, down = (count / units if units else 0 for count, units in densities)
-    return mpp_from_density(across, down, unit_um) if unit_um else None
-
-
-def _ome_mpp(description: str, page: TiffPage) -> tuple[float, float] | None:
-    for pixels in ElementTree.fromstring(description).iterfind(".//{*}Pixels"):
-        sizes_um = [
-            float(size) * _NAMED_UNITS_UM.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-            for axis in "XY"
-            if (size := pixels.get(f"PhysicalSize{axis}"))
-        ]
-        if sizes_um and pixels.get("SizeX") == str(page.imagewidth):
-            return sizes_um[0], sizes_um[-1]
-    return None

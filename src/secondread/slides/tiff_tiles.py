@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffFrame, TiffPage
 
 from secondread.errors import SecondreadError
-from secondread.slides import jpeg
+from secondread.slides import jpeg, jpeg2000
 from secondread.slides.pyramid import CUT_SHORT, Level, Samples, SharedFile, Span, damage_reported
 from secondread.slides.seen import Gaps
 
 Page = TiffPage | TiffFrame
 _BAND_ROWS = 64  # Thin strips are joined, and thick uncompressed ones cut, to about this height.
+_JPEG_2000 = (COMPRESSION.JPEG2000, COMPRESSION.JPEG_2000_LOSSY)
 
 
 def tiff_level(file: SharedFile, key: TiffPage, pages: Sequence[Page]) -> Level:
@@ -129,6 +129,10 @@ class _Segments:
             return flat.reshape(-1, key.imagewidth, key.shaped[-1]).astype(key.dtype)
         if key.compression == COMPRESSION.JPEG and (key.shaped[-1], key.bitspersample) == (3, 8):
             return self._jpeg(number, content)
+        if key.compression == COMPRESSION.APERIO_JP2000_YCBC:
+            return jpeg2000.decode_ycbcr(content)
+        if key.compression in _JPEG_2000 and key.photometric == PHOTOMETRIC.YCBCR:
+            return jpeg2000.decode_ycbcr(content, or_transformed=True)
         decoded = self._decode(content, number, jpegtables=self._tables, jpegheader=key.jpegheader)
         assert decoded[0] is not None
         return np.asarray(decoded[0][0])
@@ -154,8 +158,7 @@ def _as_light(samples: Samples, key: TiffPage) -> Samples:
     if key.photometric == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
         return ~samples[..., :1]
     if key.photometric == PHOTOMETRIC.YCBCR and key.compression not in TIFF.IMAGE_COMPRESSIONS:
-        stored = Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes())
-        return np.asarray(stored.convert("RGB"))
+        return jpeg2000.ycbcr_to_rgb(samples)
     if key.extrasamples[:1] == (EXTRASAMPLE.UNSPECIFIED,):
         colours = key.samplesperpixel - len(key.extrasamples)
         # Some writers describe red, green and blue as grey with two extra samples.

@@ -3,7 +3,10 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, chain
+from pathlib import PurePosixPath
+from typing import BinaryIO
 
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_SLIDE_FILES, MAX_UPLOAD_BYTES
@@ -17,7 +20,7 @@ from secondread.v1.gateway_pb2 import (
     Upload,
     UploadSlideRequest,
 )
-from secondread.v1.records_pb2 import SlideFile
+from secondread.v1.records_pb2 import SlideFile, SlideRecord
 from secondread_gateway.api.audit import Audit
 from secondread_gateway.api.checks import check_hash
 
@@ -52,17 +55,49 @@ class Slides:
 
     def register(self, request: RegisterSlideRequest, call: Call) -> Upload:
         _check_sizes([1] * len(request.uris))
-        files = [self._locate(uri) for uri in request.uris]
+        files = self._files_of(request.uris)
         _check_sizes([file.size for file in files])
         digest = hashlib.sha256()
         for file in files:
             for chunk in self._buckets[file.bucket].chunks(file.key):
                 digest.update(chunk)
+        sources.openers(SlideRecord(files=files), self._store, self._buckets)  # None has changed.
         sha256 = digest.hexdigest()
         if not self._status(sha256).complete:
             sources.record_files(self._store, sha256, files)
         self._audit.note(call, [sha256])
         return self._status(sha256)
+
+    def _files_of(self, uris: Sequence[str]) -> list[SlideFile]:
+        """The objects that a client would upload, in the same order."""
+        from secondread.slides import formats, mirax_files
+
+        files = {uri: self._locate(uri) for uri in uris}
+        for uri in uris:
+            folder, _, name = uri.rpartition("/")
+            formats.refuse_by_suffix(PurePosixPath(name).suffix)
+            if description := mirax_files.description_for(name):
+                return self._mirax_files(f"{folder}/{description}")
+        if len(files) == 1:
+            return list(files.values())
+        from secondread.slides.dicom_series import scan_instances
+
+        openers = {uri: partial(self._open, file) for uri, file in files.items()}
+        return [files[uri] for uri in scan_instances(openers)]
+
+    def _mirax_files(self, description: str) -> list[SlideFile]:
+        from secondread.slides import mirax_files
+
+        try:
+            with self._open(first := self._locate(description)) as file:
+                names = mirax_files.named_in(file)
+            folder = description.rpartition("/")[0]
+            return [first, *(self._locate(f"{folder}/{name}") for name in names)]
+        except SecondreadError as error:
+            raise (mirax_files.incomplete() if error.code == Code.NOT_FOUND else error) from None
+
+    def _open(self, file: SlideFile) -> BinaryIO:
+        return self._buckets[file.bucket].open(file.key)
 
     def _locate(self, uri: str) -> SlideFile:
         match = re.fullmatch(r"s3://([^/]+)/(?=.*\S)([^\x00-\x1f]{1,1024})", uri)
