@@ -29,10 +29,10 @@ _DELIMITER = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _TAIL_BYTES = 1 << 16  # Padding, or a TIFF's directory, may follow the last frame.
 
 
-class _Stream(WsiDicomReadIO):
+class _Stream(WsiDicomReadIO):  # type: ignore[misc]
     """Supplies the Study Instance UID, which wsidicom requires and some anonymisers remove."""
 
-    def read_elements_until(self, stop_tag: BaseTag, into: dict[BaseTag, Any]) -> BaseTag | None:
+    def read_elements_until(self, stop_tag: BaseTag, into: dict[BaseTag, Any]) -> Any:
         into[Tag("StudyInstanceUID")] = DataElement("StudyInstanceUID", "UI", "0")
         return super().read_elements_until(stop_tag, into)
 

@@ -64,6 +64,6 @@ def scan_instances(openers: Mapping[Name, Callable[[], BinaryIO]]) -> list[Name]
         instance, content = identities[name].instance, ""
         if uses[instance] > 1:
             with openers[name]() as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+                content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         ordered[instance, content] = name
     return [ordered[key] for key in sorted(ordered)]
