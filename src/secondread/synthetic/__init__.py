@@ -4,6 +4,7 @@ It imitates H&E breast well enough to exercise the pipeline. It says nothing abo
 patients.
 """
 
+from secondread.synthetic.anatomy import Focus, Tissue
 from secondread.synthetic.cohorts import write_cohort
 from secondread.synthetic.microarrays import ArrayPlan, PlannedCore, plan_array, write_array
 from secondread.synthetic.slides import Lesion, write_slide
@@ -12,8 +13,10 @@ from secondread.synthetic.tissue import Field, field
 __all__ = [
     "ArrayPlan",
     "Field",
+    "Focus",
     "Lesion",
     "PlannedCore",
+    "Tissue",
     "field",
     "plan_array",
     "write_array",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from secondread.synthetic.anatomy import Tissue
 from secondread.synthetic.slides import write_slide
 from secondread.synthetic.tissue import field
 
@@ -27,13 +28,17 @@ def write_cohort(
     lesions: int = 1,
     lesion_um: float = 384,
     signature: bool = False,
+    atypical: bool = False,
+    fat: float = 0,
 ) -> Path:
     """Write images and `cohort.csv` into `folder`, and return the table's path.
 
     Patients are benign and malignant by turns, and no two seeds share one. Images are JPEG fields
     of 512 pixels square, or with `whole_slides` pyramidal TIFFs of 2048, where a malignant slide is
     benign tissue with `lesions` planted in it (0 makes all of it malignant). With `signature`, each
-    patient can be recognised from any field, which exposes a split that leaks patients.
+    patient can be recognised from any field, which exposes a split that leaks patients. With
+    `atypical` there is a third class, between the two. Half of the benign patients have a share
+    `fat` of fat.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -42,7 +47,9 @@ def write_cohort(
     rows = []
     counts = patients, slides_per_patient, fields_per_slide
     for index, (number, slide, part) in enumerate(product(*map(range, counts))):
-        malignant = number % 2 == 1
+        turn, kind = divmod(number, 3 if atypical else 2)
+        tissue, own_fat = Tissue(kind), fat * (turn % 2)
+        planted = lesions if tissue == Tissue.MALIGNANT else 0
         patient, image_seed = (seed * PATIENTS_PER_SEED + 1 + n for n in (number, index))
         slide_name = f"{patient_name(patient)}-{slide + 1}"
         stem = slide_name if fields_per_slide == 1 else f"{slide_name}-{part + 1}"
@@ -54,27 +61,29 @@ def write_cohort(
                 height_px=height_px,
                 mpp=mpp,
                 seed=image_seed,
-                lesions=lesions if malignant else 0,
-                malignant=malignant and not lesions,
+                lesions=planted,
+                malignant=Tissue.BENIGN if planted else tissue,
                 lesion_um=lesion_um,
                 patient=patient,
                 signature=signature,
+                fat=own_fat,
             )
         else:
             drawn = field(
-                malignant,
+                tissue,
                 image_seed,
                 width_px=width_px,
                 height_px=height_px,
                 mpp=mpp,
                 patient=patient,
                 signature=signature,
+                fat=own_fat,
             )
             Image.fromarray(drawn.rgb).save(path, quality=95, subsampling=0)
         rows.append(
             {
                 "path": path.name,
-                "label": "malignant" if malignant else "benign",
+                "label": tissue.name.lower(),
                 "slide": slide_name,
                 "patient": patient_name(patient),
                 "mpp": mpp,

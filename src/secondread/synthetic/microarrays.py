@@ -11,7 +11,7 @@ import numpy as np
 
 from secondread.arrays import ByteArray, FloatArray
 from secondread.geometry import Window
-from secondread.synthetic.anatomy import Patient
+from secondread.synthetic.anatomy import Patient, Tissue
 from secondread.synthetic.cohorts import PATIENTS_PER_SEED, patient_name, write_table
 from secondread.synthetic.pyramids import write_pyramid
 from secondread.synthetic.tissue import photograph, stain
@@ -152,7 +152,9 @@ def write_array(path: Path | str, *, rows: int, columns: int, **options: Any) ->
 def _core_density(core: PlannedCore, window: Window, seed: int) -> FloatArray:
     sigma_px = max(core.radius_px / 12, 2) if core.status == "blur" else 0
     outer = window.padded(round(3 * sigma_px))
-    density, _ = stain(outer, seed, Patient.numbered(core.patient), lambda *_: core.malignant)
+    density, _ = stain(
+        outer, seed, Patient.numbered(core.patient), lambda *_: Tissue(core.malignant), 0, ()
+    )
     heading, *phases = np.random.default_rng([8, seed]).uniform(0, 2 * np.pi, 3)
     x = np.arange(outer.width_px) + outer.x_px + 0.5 - core.x_px
     y = np.arange(outer.height_px)[:, None] + outer.y_px + 0.5 - core.y_px

@@ -1,5 +1,6 @@
 """Whole slides: one piece of tissue on glass, with malignant lesions planted in it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -9,9 +10,9 @@ import numpy as np
 from secondread.arrays import ByteArray, FloatArray
 from secondread.errors import SecondreadError
 from secondread.geometry import Window
-from secondread.synthetic.anatomy import PLOT_UM, Patient
+from secondread.synthetic.anatomy import PLOT_UM, Focus, Patient, Tissue
 from secondread.synthetic.pyramids import write_pyramid
-from secondread.synthetic.tissue import photograph, stain
+from secondread.synthetic.tissue import centres_um, photograph, stain
 
 
 @dataclass(frozen=True)
@@ -38,17 +39,20 @@ def write_slide(
     mpp: float = 0.5,
     seed: int = 0,
     lesions: int = 0,
-    malignant: bool = False,
+    malignant: bool | Tissue = False,
     lesion_um: float = 384,
     patient: int = 0,
     signature: bool = False,
     extent: float = 0.9,
+    fat: float = 0,
+    foci: Sequence[Focus] = (),
 ) -> list[Lesion]:
     """Write a tiled pyramidal TIFF in flat memory, and return where its lesions are.
 
     The tissue is all `malignant`, or benign but for `lesions` squares of about `lesion_um` (half
     the slide at most). It spans `extent` of the slide's width and height; 1.3 leaves no glass. The
-    same seed and size in micrometres give the same tissue at any resolution.
+    same seed and size in micrometres give the same tissue at any resolution. About a share `fat`
+    of the benign tissue is fat. One of the `foci` that lies on the glass is a detached fragment.
     """
     rng = np.random.default_rng([6, seed])
     half_um = np.array([width_px, height_px]) * mpp / 2
@@ -78,13 +82,17 @@ def write_slide(
         plots.update(product(range(column, column + side), range(row, row + side)))
         planted.append(Lesion(column * PLOT_UM / mpp, row * PLOT_UM / mpp, side * PLOT_UM / mpp))
 
+    def tissue_at(column: int, row: int) -> Tissue:
+        return Tissue.MALIGNANT if (column, row) in plots else Tissue(malignant)
+
     def paint(window: Window) -> ByteArray:
-        x_px = np.arange(window.width_px, dtype=np.float32) + window.x_px + 0.5
-        y_px = np.arange(window.height_px, dtype=np.float32)[:, None] + window.y_px + 0.5
-        glass = depth(x_px * mpp, y_px * mpp) <= 0
+        centres = centres_um(window)
+        glass = depth(*centres) <= 0
+        for focus in foci:
+            glass &= ~focus.covers(*centres)
         if glass.all():
             return photograph(np.zeros((*glass.shape, 3), np.float32), window, seed)
-        density, _ = stain(window, seed, person, lambda *plot: malignant or plot in plots)
+        density, _ = stain(window, seed, person, tissue_at, fat, foci)
         density[glass] = 0
         return photograph(density, window, seed)
 

@@ -1,6 +1,6 @@
 """Stain the anatomy: haematoxylin and eosin amounts, mixed by the Beer-Lambert law."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 
 from secondread.arrays import ByteArray, FloatArray
 from secondread.geometry import Window
-from secondread.synthetic.anatomy import PLOT_UM, Patient, Plot, fibre_angle, lay_out
+from secondread.synthetic.anatomy import (
+    PLOT_UM,
+    Focus,
+    Patient,
+    Plot,
+    Tissue,
+    fibre_angle,
+    is_fat,
+    lay_out,
+    plant,
+)
 
 GLASS = 244
 """The grey level of bare glass."""
@@ -32,7 +42,7 @@ class Field:
 
 
 def field(
-    malignant: bool,
+    malignant: bool | Tissue,
     seed: int,
     *,
     width_px: int = 512,
@@ -40,32 +50,48 @@ def field(
     mpp: float = 0.5,
     patient: int = 0,
     signature: bool = False,
+    fat: float = 0,
+    foci: Sequence[Focus] = (),
 ) -> Field:
     """A field full of tissue. One seed shows the same tissue at every size and resolution.
 
     Benign tissue has ducts lined by small regular nuclei; malignant tissue has nests of large,
     pleomorphic, crowded ones. `patient` sets the stain and the size of nuclei, and `signature`
-    exaggerates that.
+    exaggerates that. About a share `fat` of it is fat.
     """
     window = Window(0, 0, width_px, height_px, mpp)
     person = Patient.numbered(patient, signature)
-    density, labels = stain(window, seed, person, lambda column, row: malignant)
+    density, labels = stain(window, seed, person, lambda *_: Tissue(malignant), fat, foci)
     present = np.bincount(labels.ravel()) > 0
     present[0] = False
     return Field(photograph(density, window, seed), np.cumsum(present, dtype=np.int32)[labels])
 
 
 def stain(
-    window: Window, seed: int, patient: Patient, is_malignant: Callable[[int, int], bool]
+    window: Window,
+    seed: int,
+    patient: Patient,
+    tissue_at: Callable[[int, int], Tissue],
+    fat: float,
+    foci: Sequence[Focus],
 ) -> tuple[FloatArray, NDArray[np.int32]]:
-    """Optical density, (height, width, 3), and nucleus labels. `is_malignant` is asked by plot."""
+    """Optical density, (height, width, 3), and nucleus labels. `tissue_at` is asked by plot.
+
+    Fat takes the place of benign tissue only.
+    """
+
+    def plot(column: int, row: int) -> Plot:
+        tissue = tissue_at(column, row)
+        fatty = tissue == Tissue.BENIGN and is_fat(seed, column, row, fat)
+        return lay_out(seed, patient, column, row, Tissue.FAT if fatty else tissue)
+
     outer = window.padded(_MARGIN_PX)
     if window.mpp > _COARSEST_NUCLEI_MPP:
-        amounts = _distant_amounts(outer, seed, is_malignant(0, 0))
+        amounts = _distant_amounts(outer, seed, tissue_at(0, 0) == Tissue.MALIGNANT)
         labels = np.zeros(amounts[0].shape, np.int32)
     else:
-        plots = [lay_out(seed, patient, *at, is_malignant(*at)) for at in _plots_under(outer)]
-        amounts, labels = _amounts(outer, seed, patient, plots)
+        plots = plant(seed, patient, [plot(*at) for at in _plots_under(outer)], foci)
+        amounts, labels = _amounts(outer, seed, patient, plots, foci)
     haematoxylin = np.array([0.62 * patient.hue**0.5, 0.76, 0.30]) * patient.haematoxylin
     eosin = np.array([0.16, 0.92, 0.36 * patient.hue]) * patient.eosin
     sharp = cv2.merge(amounts)
@@ -83,6 +109,13 @@ def photograph(density: FloatArray, window: Window, seed: int) -> ByteArray:
     return np.asarray(cv2.add(light, noise), np.uint8)
 
 
+def centres_um(window: Window) -> tuple[FloatArray, FloatArray]:
+    """The x of each column of pixels, (width,), and the y of each row, (height, 1)."""
+    x_px = np.arange(window.width_px, dtype=np.float32) + window.x_px + 0.5
+    y_px = np.arange(window.height_px, dtype=np.float32)[:, None] + window.y_px + 0.5
+    return x_px * window.mpp, y_px * window.mpp
+
+
 def _plots_under(window: Window) -> list[tuple[int, int]]:
     def span(start_px: int, length_px: int) -> range:
         first = (start_px * window.mpp - _REACH_UM) // PLOT_UM
@@ -94,7 +127,7 @@ def _plots_under(window: Window) -> list[tuple[int, int]]:
 
 
 def _amounts(
-    window: Window, seed: int, patient: Patient, plots: list[Plot]
+    window: Window, seed: int, patient: Patient, plots: list[Plot], foci: Sequence[Focus]
 ) -> tuple[list[Any], NDArray[np.int32]]:
     """The two stains' amounts, and the labels."""
 
@@ -122,6 +155,8 @@ def _amounts(
         cv2.fillPoly(labels, [outline], label, cv2.LINE_8, _SHIFT)
     for ring in (ring for plot in plots for ring in plot.lumens_um):
         cv2.fillPoly(lumen, [fixed(ring)], 1, cv2.LINE_8, _SHIFT)
+    for focus in foci:
+        lumen[focus.covers(*centres_um(window))] = 0
 
     fibres = _sample(_texture(fibrous=True), window, seed, 0.6 * patient.fibres)
     grain = _sample(_texture(fibrous=False), window, seed, 0.37)
