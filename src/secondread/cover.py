@@ -21,7 +21,7 @@ class Cover(IntEnum):
     CLEAR = 3
     """In a tile's map: unstained and featureless."""
     PLAIN = 4
-    """In a tile's map: pink and featureless. It is a cyst's contents, or else blur."""
+    """In a tile's map: pink or pale, and featureless. It is a cyst's contents, or else blur."""
     LUMEN = 5
     """Seen, with nothing in it to score."""
     PEN = 6

@@ -37,6 +37,10 @@ def test_each_core_and_patient_gets_its_own_verdict(session, model, array, tmp_p
     folded, *others = outcome.result.cores
 
     assert (folded.status, folded.reasons[0].code) == (pb.CANNOT_ASSESS, pb.ARTEFACT)
+    coverage = outcome.result.coverage
+    lost = coverage.left_out_um2["damaged_core"] / coverage.tissue_um2
+    assert lost == pytest.approx(1 / len(truth), rel=0.3)
+    assert coverage.scored_um2 <= (1 - lost) * coverage.tissue_um2 + 1
     assert len(others) == len(truth) - 1
     for core in others:
         assert core.patient == truth[core.row, core.column].patient_name

@@ -53,8 +53,10 @@ def box(*bounds):
 def test_a_slide_is_cut_into_fields_and_its_glass_is_not_read(
     image, section, workspace, monkeypatch
 ):
-    read, resolutions = Slide.read, []
-    monkeypatch.setattr(Slide, "read", lambda s, w: resolutions.append(w.mpp) or read(s, w))
+    read, resolutions = Slide.read_seen, []
+    monkeypatch.setattr(
+        Slide, "read_seen", lambda s, w, *a: resolutions.append(w.mpp) or read(s, w, *a)
+    )
     found = survey(SurveyRequest(slide=image(section)), workspace)
     assert set(resolutions) == {8}
     assert found.find_ducts

@@ -7,16 +7,22 @@ import pytest
 from secondread import synthetic
 from secondread.cover import Cover
 from secondread.geometry import Frame
-from secondread.slides import open_path
+from secondread.slides import Seen, open_path
 from secondread_segmenter.tissue.detection import find_tissue
 
 MPP = 8
 BLOCK = np.s_[100:400, 100:400]
 
 
-def cover_of(rgb):
+def cover_of(rgb, seen=None):
+    seen = np.zeros(rgb.shape[:2], np.uint8) if seen is None else seen
     frame = Frame(rgb.shape[1], rgb.shape[0], MPP, MPP)
-    return find_tissue(lambda window: rgb[window.within(frame.whole(MPP))], frame).cover
+
+    def read(window, strict):
+        at = window.within(frame.whole(MPP))
+        return rgb[at], seen[at]
+
+    return find_tissue(read, frame).cover
 
 
 def glass(colour=(243, 243, 243)):
@@ -78,10 +84,29 @@ def test_fat_is_tissue():
     assert share(cover_of(rgb)[BLOCK], Cover.TISSUE) > 0.97
 
 
-def test_unscanned_areas_are_glass(section):
-    rgb = section.copy()
-    rgb[:, 450:] = rgb[:60] = 255
-    np.testing.assert_array_equal(cover_of(rgb), cover_of(section))
+def unscanned(section, *parts):
+    rgb, seen = section.copy(), np.zeros(section.shape[:2], np.uint8)
+    for part in parts:
+        rgb[part], seen[part] = 255, Seen.ABSENT
+    return cover_of(rgb, seen)
+
+
+def test_unscanned_areas_clear_of_the_tissue_are_glass(section):
+    cover = unscanned(section, np.s_[:, 410:], np.s_[:60])
+    np.testing.assert_array_equal(cover, cover_of(section))
+
+
+@pytest.mark.parametrize(
+    ("part", "hidden"),
+    [
+        (np.s_[150:350, 150:350], np.s_[150:350, 150:350]),
+        (np.s_[:, 300:], np.s_[110:390, 300:326]),
+        (np.s_[200:300], np.s_[200:300, 110:390]),
+    ],
+    ids=["hole", "end", "band"],
+)
+def test_an_unscanned_area_that_tissue_runs_into_is_lost_tissue(section, part, hidden):
+    assert share(unscanned(section, part)[hidden], Cover.NOT_SCANNED) == 1
 
 
 @pytest.mark.parametrize(
@@ -164,6 +189,6 @@ def test_dense_tumour_is_neither_fold_nor_ink(section, colour):
 )
 def test_real_slides_have_their_tissue_and_no_artefact(shared, name, mpp, least, most):
     with open_path(shared / "data/slides" / name, mpp) as slide:
-        cover = find_tissue(slide.read, slide.frame).cover
+        cover = find_tissue(slide.read_seen, slide.frame).cover
     assert least <= share(cover, Cover.TISSUE) <= most
     assert cover.max() == Cover.TISSUE

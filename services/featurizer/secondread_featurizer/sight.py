@@ -5,16 +5,21 @@ import numpy as np
 
 from secondread.arrays import ByteArray
 from secondread.cover import Cover, TissueMap
+from secondread.masks import disc
 from secondread.rasters import window_at
 from secondread.slides import Seen
 from secondread.stains import OPTICAL_DENSITY
 from secondread_featurizer.focus import judge_focus
+from secondread_featurizer.ink import find_ink, find_thick
 from secondread_featurizer.maps import FOCUS_MPP, GREY_MPP
 from secondread_featurizer.measurements import Measurements
 
 SIGHT_MPP = 8.0
+_BLURRED, _INKED = 0.25, 0.125  # The least share of a pixel of the map.
 _FLAT = 4.0  # Grey levels of coarse detail. One nucleus blurred over 8 µm has more.
-_EOSIN = 0.7  # The most red density, against green, in a stain without haematoxylin.
+_SMEAR_UM, _LEAST_SMEAR = 48.0, 6  # Grey levels below what lies around it.
+_EOSIN = 0.45  # The most red density, against green, in a stain without haematoxylin.
+_PALE = 0.25  # Red density. Mucin may be blue, but a sheet of cells is darker.
 
 
 def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurements) -> TissueMap:
@@ -28,20 +33,30 @@ def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurement
     step, cell = round(SIGHT_MPP / GREY_MPP), round(FOCUS_MPP / SIGHT_MPP)
     blocks = window.height_px, step, window.width_px, step
     focus = judge_focus(maps, np.ones(maps.grey.shape, np.bool_))
-    blurred = focus.blurred.reshape(blocks).mean(axis=(1, 3)) >= 0.25
-    small = cv2.resize(rgb, (window.width_px, window.height_px), interpolation=cv2.INTER_AREA)
-    red, green, _ = np.moveaxis(OPTICAL_DENSITY[np.asarray(small, np.uint8)], 2, 0)
+    blurred = focus.blurred.reshape(blocks).mean(axis=(1, 3)) >= _BLURRED
+    close = _shrunk(rgb, maps.grey.shape)
+    inked = find_ink(close, GREY_MPP).reshape(blocks).mean(axis=(1, 3)) >= _INKED
+    coarse, soft = _shrunk(close, blurred.shape), focus.soft[::step, ::step]
+    # Blurred fat is as pale as glass, but its walls leave smears.
+    smears = cv2.morphologyEx(coarse[..., 1], cv2.MORPH_BLACKHAT, disc(_SMEAR_UM, SIGHT_MPP))
+    blurred |= soft & (smears >= _LEAST_SMEAR)
+    red, green, _ = np.moveaxis(OPTICAL_DENSITY[coarse], 2, 0)
     flat = (maps.detail[..., 1] < _FLAT**2).repeat(cell, axis=0).repeat(cell, axis=1)
 
     cover = np.full(blurred.shape, Cover.TISSUE, np.uint8)
     places = (np.column_stack([nuclei["x_um"], nuclei["y_um"]]) // SIGHT_MPP).astype(int)
-    places -= [window.x_px, window.y_px]
-    columns, rows = np.minimum(places, [window.width_px - 1, window.height_px - 1]).T
+    last = np.array(cover.shape[::-1]) - 1
+    columns, rows = np.minimum(places - [window.x_px, window.y_px], last).T
     cover[rows, columns] = Cover.NUCLEUS
-    cover[focus.soft[::step, ::step]] = Cover.CLEAR
+    cover[soft] = Cover.CLEAR
     cover[blurred] = Cover.BLUR
-    cover[blurred & flat & (red < _EOSIN * green)] = Cover.PLAIN
-    if seen.any():
-        state = seen[:: round(SIGHT_MPP / mpp), :: round(SIGHT_MPP / mpp)]
-        cover[state > Seen.OUTSIDE] = Cover.NOT_SCANNED
+    cover[blurred & flat & (red < np.maximum(_EOSIN * green, _PALE))] = Cover.PLAIN
+    cover[find_thick(coarse, SIGHT_MPP)] = Cover.FOLD
+    cover[inked] = Cover.PEN
+    stride = round(SIGHT_MPP / mpp)
+    cover[seen[stride // 2 :: stride, stride // 2 :: stride] > Seen.OUTSIDE] = Cover.NOT_SCANNED
     return TissueMap(cover, SIGHT_MPP, window.x_px, window.y_px)
+
+
+def _shrunk(rgb: ByteArray, shape: tuple[int, ...]) -> ByteArray:
+    return np.asarray(cv2.resize(rgb, shape[::-1], interpolation=cv2.INTER_AREA), np.uint8)

@@ -14,7 +14,7 @@ from secondread_featurizer.maps import FOCUS_MPP, Maps
 from secondread_featurizer.measurements import Measurements, measure_tile, needed
 from secondread_featurizer.sight import map_sight
 
-_VERSION = 2
+_VERSION = 3
 _MAPS = "-maps"  # After a table's key, this gives the key of the tile's maps.
 
 

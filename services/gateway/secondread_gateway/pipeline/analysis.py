@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from secondread import __version__
+from secondread.cards import MODEL_PATIENTS_ASSUMED
 from secondread.messages import from_error
 from secondread.v1 import result_pb2
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest
@@ -23,6 +24,10 @@ from secondread_gateway.reports.scenery import draw_tiles
 from secondread_gateway.reports.slide import write_slide_report
 
 _TOP_REGIONS = 5
+_KNOWN_IMAGE = (
+    "This image was in the model's training set, so the verdict says nothing of how it does on "
+    "new cases."
+)
 
 
 def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
@@ -39,6 +44,7 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
     rates = ErrorRates(miss_rate=recipe.miss_rate, false_alarm_rate=recipe.false_alarm_rate)
 
     def identity(specimen: Specimen) -> Result:
+        known = specimen.input.sha256 in learnt_from
         return Result(
             classes=classes,
             accession=run.accession,
@@ -50,7 +56,8 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
             synthetic=manifest.synthetic,
             model_name=manifest.name,
             error_rates=None if manifest.advisory else rates,
-            in_training_set=specimen.input.sha256 in learnt_from,
+            in_training_set=known,
+            notes=[MODEL_PATIENTS_ASSUMED] * manifest.patients_assumed + [_KNOWN_IMAGE] * known,
         )
 
     def conclude(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:

@@ -16,7 +16,7 @@ from shapely.geometry.base import BaseGeometry
 from secondread.arrays import BoolArray
 from secondread.cover import Cover, TissueMap, count_cover
 from secondread.geometry import Window
-from secondread.masks import bridged, grown, pieces, smaller_than, wider_than
+from secondread.masks import bridged, disc, grown, pieces, smaller_than, wider_than
 from secondread.messages import from_shape
 from secondread.rasters import fill, trace, window_at, window_over
 from secondread.v1.common_pb2 import Frame
@@ -30,8 +30,9 @@ _BESIDE_UM = 32.0
 _FAT_CELL_UM = 120.0
 _LUMEN_UM = 160.0  # Wider than a fat cell, and than the space between the cells of a sparse cancer.
 _LARGEST_BLURRED_LUMEN_UM2 = 50_000.0
-_LINING_UM = 40.0
-_LINING_SPACING_UM = 25.0
+_RIM_UM = 16.0  # A featureless place is this much wider than found, since its edge is sharp.
+_LINING_UM = 24.0
+_LINED = 0.95  # Of its edge has two nuclei that near.
 _MOSTLY = 0.75
 
 
@@ -66,25 +67,29 @@ def _settle_featureless(seen: TissueMap) -> None:
     cover[cover == Cover.PLAIN.value] = Cover.BLUR
     clear, blur = cover == Cover.CLEAR.value, cover == Cover.BLUR.value
     if blur.any():
-        wide = bridged(wider_than(blur, 2 * mpp, mpp), _FAT_CELL_UM, mpp)
+        wide = bridged(blur, _FAT_CELL_UM, mpp)
         wide |= smaller_than(~wide, _LARGEST_BLURRED_LUMEN_UM2, mpp, enclosed=True)
-        cover[clear & wide] = Cover.BLUR
-        clear &= ~wide
+        blur |= clear & wide
+        blur |= seen.seen & grown(wider_than(blur, 4 * _RIM_UM, mpp), _RIM_UM, mpp)
+        cover[blur] = Cover.BLUR
+        clear &= ~blur
     cover[clear | (cover == Cover.NUCLEUS.value)] = Cover.TISSUE
     cover[wider_than(clear, _LUMEN_UM, mpp)] = Cover.LUMEN
 
 
 def _is_cyst(seen: TissueMap, box: Window, piece: BoolArray) -> bool:
-    """Plain pink, with a lining of nuclei. Blur and opaque ink have no lining."""
+    """Plain, with a lining of nuclei. Blur and opaque ink have no lining."""
     if np.mean(seen.cropped(box).cover[piece] == Cover.PLAIN.value) < _MOSTLY:
         return False
-    around = seen.cropped(box.padded(round(_LINING_UM / seen.mpp) + 1))
+    mpp = seen.mpp
+    around = seen.cropped(box.padded(round((_RIM_UM + _LINING_UM) / mpp) + 2))
     own = np.zeros(around.cover.shape, np.bool_)
     own[box.within(around.window)] = piece
-    ring = around.cover[grown(own, _LINING_UM, seen.mpp) & ~own]
-    ring = ring[ring != Cover.CLEAR.value]
-    length_um = ring.size * seen.mpp**2 / _LINING_UM
-    return bool(np.count_nonzero(ring == Cover.NUCLEUS.value) * _LINING_SPACING_UM > length_um)
+    own = grown(own | (around.cover == Cover.CLEAR.value), _RIM_UM, mpp)
+    edge = grown(own, mpp, mpp) & ~own
+    nuclei = (around.cover == Cover.NUCLEUS.value).view(np.uint8)
+    lining = cv2.filter2D(nuclei, -1, disc(2 * _LINING_UM, mpp), borderType=cv2.BORDER_CONSTANT) > 1
+    return bool(edge.any() and lining[edge].mean() >= _LINED)
 
 
 def inside(whole: TissueMap, outline_um: BaseGeometry) -> tuple[TissueMap, BoolArray]:

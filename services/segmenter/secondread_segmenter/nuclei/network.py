@@ -5,7 +5,6 @@ models name the weights that their measurements came from.
 """
 
 import hashlib
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from secondread.arrays import ByteArray, IntArray
 from secondread.errors import Code, SecondreadError
+from secondread.onnx_sessions import open_session
 from secondread_segmenter.nuclei.watershed import watershed
 
 CURRENT_WEIGHTS = "f665d7e65f8e206564a2bdf48ebaf170eca28bcff16c4468cafc003c43a935e6"
@@ -30,9 +30,6 @@ def weights_path(sha256: str) -> Path:
 @cache
 def load(sha256: str) -> Any:
     """The ONNX Runtime session for the bundled weights with this hash. Threads may share it."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # By default it reports to its maker.
-    import onnxruntime
-
     path = weights_path(sha256)
     weights = path.read_bytes() if path in WEIGHTS_FOLDER.glob("*.onnx") else None
     if weights is None or hashlib.sha256(weights).hexdigest() != sha256:
@@ -41,10 +38,7 @@ def load(sha256: str) -> Any:
             "secondread, or train the model again.",
             Code.NOT_READY,
         )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.enable_mem_pattern = False  # It would plan and keep a buffer for each tile shape.
-    return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+    return open_session(weights)
 
 
 def segment(rgb: ByteArray, session: Any) -> IntArray:

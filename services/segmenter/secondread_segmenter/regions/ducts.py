@@ -8,7 +8,7 @@ import numpy as np
 from secondread.arrays import BoolArray, FloatArray
 from secondread.cover import Cover, TissueMap
 from secondread.masks import bridged, grown, pieces, smaller_than
-from secondread_segmenter.regions.fields import cut
+from secondread_segmenter.regions.fields import FIELD_UM, cut
 from secondread_segmenter.regions.region import Region
 
 _SMOOTHING_UM = 12.0
@@ -40,6 +40,11 @@ def find_ducts_and_fields(tissue: TissueMap, tiles: Iterable[FloatArray]) -> lis
         if np.count_nonzero(group & dense[at]) * mpp**2 >= _LEAST_EPITHELIUM_UM2:
             regions += cut(group, box, "DUCT")
             usable[at] &= ~group
+    # Joined to a field across the glass, a fragment of tumour would be averaged away.
+    fragments = usable & smaller_than(tissue.cover > 0, FIELD_UM**2, mpp)
+    for box, fragment in pieces(fragments, 0, mpp):
+        regions += cut(fragment, box, "FIELD")
+    usable &= ~fragments
     regions += cut(usable, tissue.window, "FIELD")
     return sorted(regions, key=_place)
 

@@ -9,7 +9,7 @@ from secondread.v1.regions_pb2 import FindRegionsRequest, FindRegionsResponse
 from secondread_segmenter.regions.ducts import find_ducts_and_fields
 from secondread_segmenter.stages.survey import from_region
 
-_VERSION = 2
+_VERSION = 3
 _COLUMNS = ("x_um", "y_um", "area_um2")
 
 

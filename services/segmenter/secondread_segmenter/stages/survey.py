@@ -11,7 +11,7 @@ from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
 from secondread_segmenter.tissue.detection import find_tissue
 
-_VERSION = 7
+_VERSION = 8
 _TILE_PX = 1024
 
 
@@ -43,7 +43,7 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
             notes = check_resolution(request.annotations.mpp, frame, bool(request.slide.mpp))
             outlines_um, fitting_notes = fit_drawn(shapes, frame, request.cores)
             notes += fitting_notes
-        tissue = find_tissue(slide.read, frame)
+        tissue = find_tissue(slide.read_seen, frame)
 
     grid = frame.whole(MPP).tiles(_TILE_PX)
     if drawn:

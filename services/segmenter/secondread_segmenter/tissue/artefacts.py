@@ -12,7 +12,6 @@ from secondread.masks import bridged, disc, grown, pieces, wider_than
 from secondread.stains import OPTICAL_DENSITY
 
 _PEN_WIDTH_UM = 100.0  # No marker is finer, and no group of nuclei is so wide without eosin.
-_PEN_FRINGE_UM = 24.0
 _WIDEST_MARK_UM = 2_000.0
 _EDGE_LENGTH_UM = 2_000.0
 _EDGE_WIDTH_UM = 240.0
@@ -27,8 +26,7 @@ def find_pen(rgb: ByteArray, mpp: float) -> BoolArray:
     palest = cv2.morphologyEx(rgb, cv2.MORPH_CLOSE, disc(_PEN_WIDTH_UM / 2, mpp))
     ink = _is_ink(rgb)
     ink |= _is_ink(np.asarray(palest, np.uint8))
-    ink = wider_than(ink, _PEN_WIDTH_UM, mpp)
-    return grown(ink, _PEN_FRINGE_UM, mpp) if ink.any() else ink
+    return wider_than(ink, _PEN_WIDTH_UM, mpp)
 
 
 def _is_ink(rgb: ByteArray) -> BoolArray:

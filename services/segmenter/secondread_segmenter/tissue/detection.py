@@ -14,7 +14,7 @@ from secondread.arrays import BoolArray, ByteArray, FloatArray
 from secondread.cover import Cover, TissueMap
 from secondread.geometry import Frame, Window
 from secondread.masks import bridged, disc, grown, smaller_than
-from secondread_segmenter.pictures.views import read_if_sound
+from secondread.slides import Reading, Seen
 from secondread_segmenter.tissue.artefacts import (
     find_coverslip_edges,
     find_folds,
@@ -35,35 +35,49 @@ _SPECK_PX = 6  # Noise marks fewer pixels in a row than the wall of a fat cell.
 _FAT_CELL_UM = 120.0
 _LEAST_TISSUE_UM2 = 2_500.0
 _LARGEST_HOLE_UM2 = 500_000.0
-_UNDER_INK_UM = 250.0  # How far tissue is taken to run on under a mark at its edge.
-_DAMAGED_PX = 64
-_MOST_DAMAGED = 16
+_UNDER_INK_UM = 250.0  # How far tissue is taken to run on under a mark or a gap at its edge.
+_PEN_FRINGE_UM = 24.0
+_LEAST_CUT_UM = 50.0
+_MOST_DAMAGED = 0.25
+_MOST_DAMAGED_UM2 = 4e6
 
 
-def find_tissue(read: Callable[[Window], ByteArray], frame: Frame) -> TissueMap:
+def find_tissue(read: Callable[[Window, bool], Reading], frame: Frame) -> TissueMap:
     """Map a slide from a view at 8 µm per pixel, or coarser if it is over 32 mm long.
 
-    A part that cannot be read may be tissue, and is mapped as such, so that it is not passed over.
-    Wider damage, as in half a copy, raises.
+    `read` is `Slide.read_seen`. A damaged part may be tissue, and is mapped as such, so that it is
+    not passed over. Wider damage, as in half a copy, raises.
     """
     longest_um = max(frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
     view = frame.whole(max(_FINEST_MPP, float(np.ceil(longest_um / _LONGEST_PX))))
     rgb = np.empty((view.height_px, view.width_px, 3), np.uint8)
-    damaged: list[Window] = []
-    allowed = min(len(view.tiles(_DAMAGED_PX)) // 4, _MOST_DAMAGED)
+    seen = np.empty(rgb.shape[:2], np.uint8)
+    allowed_px = min(_MOST_DAMAGED * seen.size, _MOST_DAMAGED_UM2 / view.mpp**2)
     for part in view.tiles(512):
-        if (pixels := read_if_sound(read, part)) is not None:
-            rgb[part.within(view)] = pixels
-            continue
-        for piece in part.tiles(_DAMAGED_PX):
-            pixels = read_if_sound(read, piece) if len(damaged) < allowed else read(piece)
-            rgb[piece.within(view)] = 255 if pixels is None else pixels
-            if pixels is None:
-                damaged.append(piece)
+        at = part.within(view)
+        rgb[at], seen[at] = read(part, False)
+        if damaged_px := np.count_nonzero(seen[at] == Seen.DAMAGED):
+            allowed_px -= damaged_px
+            if allowed_px < 0:
+                read(part, True)  # For the reader's own account of the damage.
     tissue = _map(rgb, view.mpp)
-    for piece in damaged:
-        tissue.cover[piece.within(view)] = Cover.TISSUE
+    if (unscanned := (seen == Seen.ABSENT) | (seen == Seen.BLACKED_OUT)).any():
+        tissue.cover[_cut_off(tissue.cover > 0, unscanned, view.mpp)] = Cover.NOT_SCANNED
+    tissue.cover[seen == Seen.DAMAGED] = Cover.TISSUE
     return tissue
+
+
+def _cut_off(tissue: BoolArray, unscanned: BoolArray, mpp: float) -> BoolArray:
+    """The unscanned places that hold tissue, or that tissue runs into.
+
+    Many scanners skip bare glass, but they leave a margin of it around the tissue.
+    """
+    cut = tissue & grown(unscanned, 2 * mpp, mpp)
+    cut &= ~smaller_than(cut, _LEAST_CUT_UM * 2 * mpp, mpp)
+    if not cut.any():
+        return unscanned & tissue
+    edges = tissue & grown(cut, _FAT_CELL_UM, mpp)
+    return unscanned & (tissue | hidden_tissue(edges, unscanned, mpp, _UNDER_INK_UM))
 
 
 def _map(rgb: ByteArray, mpp: float) -> TissueMap:
@@ -77,12 +91,15 @@ def _map(rgb: ByteArray, mpp: float) -> TissueMap:
     marked |= coloured
     marked &= ~smaller_than(marked, _SPECK_PX * mpp**2, mpp)
     pen = find_pen(rgb, mpp)
-    edges = find_coverslip_edges(rgb, marked & ~pen, coloured, mpp)
-    tissue = _solid(marked & ~pen & ~edges, mpp)
+    fringed = grown(pen, _PEN_FRINGE_UM, mpp) if pen.any() else pen
+    edges = find_coverslip_edges(rgb, marked & ~fringed, coloured, mpp)
+    tissue = _solid(marked & ~fringed & ~edges, mpp)
+    if pen.any():  # A mark's fringe is tissue only where tissue runs up to it.
+        tissue |= fringed & ~pen & grown(tissue, _PEN_FRINGE_UM, mpp)
     small = tissue.size * mpp**2 <= SMALL_IMAGE_UM2
     if small:
         # On a slide, a stray cell is debris. Here it may be all that the user wants measured.
-        tissue |= (_brightest(rgb) - _darkest(rgb) >= _PLAIN_COLOUR) & ~pen
+        tissue |= (_brightest(rgb) - _darkest(rgb) >= _PLAIN_COLOUR) & ~fringed
 
     cover = tissue.astype(np.uint8)
     cover[find_folds(rgb, tissue & ~pen, mpp)] = Cover.FOLD
