@@ -41,7 +41,7 @@ def serve(server: str | None, store: str | None, port: int | None, name: str | N
         listener = stack.enter_context(_listen(settings.host, settings.port))
         settings.web = settings.web.rstrip("/") or _own_address(settings, listener)
         session = stack.enter_context(secondread.connect(server, store=store))
-        gateway = Gateway(session._connection.stub, settings.token_file)
+        gateway = Gateway(session.connection.stub, settings.token_file)
         links = None
         if not settings.oidc_issuer:
             announce = partial(_announce, settings.link_file)
