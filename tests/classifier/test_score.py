@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from secondread.errors import SecondreadError
@@ -32,7 +33,7 @@ def outcomes(count=120, skill=1.0, classes=2, seed=0, copies=1, **fields):
 
 
 def scored(rows, classes="ab", method="model"):
-    response = score(ScoreRequest(classes=classes, outcomes=rows), None)
+    response = score(ScoreRequest(classes=classes, outcomes=rows, columns=["side", "age"]), None)
     return MessageToDict(response.metrics)[method]["slide"]
 
 
@@ -94,10 +95,54 @@ def test_a_faultless_small_sample_does_not_claim_certainty():
     assert result["intervals"]["auc"][0] < 0.8
 
 
+def test_one_benign_patient_called_wrongly_leaves_the_specificity_all_but_unknown():
+    rows = [row for row in outcomes(40, skill=20) if row.truth or not row.case]
+    rows[0].label, rows[0].probabilities[:] = 1, [0, 1]
+    found = scored(rows)["intervals"]
+    assert found["specificity"] == pytest.approx([0, 0.975])
+    assert found["balanced_accuracy"][1] > 0.95
+    assert found["kappa"] is found["brier"] is None
+
+
+@given(st.integers(2, 12), st.sampled_from([-20, 0, 1, 20]), st.sampled_from(["ab", "abc"]))
+@settings(max_examples=15, deadline=None)
+def test_no_interval_is_narrower_than_its_patients_allow(count, skill, classes):
+    result = scored(outcomes(count, skill, len(classes)), classes)
+    for name, ends in result["intervals"].items():
+        assert ends is None or ends[0] < ends[1]
+        assert ends or name not in ("auc", "accuracy", "balanced_accuracy")
+    exact = binomtest(round(result["accuracy"] * count), count).proportion_ci()
+    low, high = result["intervals"]["accuracy"]
+    assert low <= exact.low + 1e-9 and high >= exact.high - 1e-9
+
+
+@pytest.mark.parametrize(("count", "p"), [(4, None), (12, 0.125)])
+def test_a_few_patients_cannot_show_one_method_to_be_better(count, p):
+    poor = outcomes(count, skill=20, method="poor")
+    for row in poor[:4]:
+        row.label = 1 - row.truth
+    test = scored(outcomes(count, skill=20) + poor)["paired"]["poor"]["balanced_accuracy"]
+    assert test["p"] == p
+    assert test["interval"] is None or test["interval"][0] <= 0
+
+
+def test_decisions_and_cases_turned_away_are_counted_for_each_class():
+    rows = outcomes(12, skill=20, classes=3)
+    rows[2].label = 0
+    rows[5].status, rows[5].turned_away = NEEDS_REVIEW, True
+    rows[8].status, rows[8].possible[:] = NEEDS_REVIEW, [0, 1]
+    result = scored(rows, "abc")
+    assert (result["turned_away"], result["decisions"]["a"]["right"]) == (1, 4)
+    assert result["decisions"]["c"] == {
+        **{"cases": 4, "right": 1, "wrong": 1, "needs_review": 2, "cannot_assess": 0},
+        **{"turned_away": 1, "narrowed": 1, "narrowed_wrongly": 1},
+    }
+
+
 def test_a_paired_test_tells_a_better_method_from_an_equal_one():
     rows = outcomes(skill=2) + outcomes(skill=2, method="twin")
     paired = scored(rows + outcomes(skill=0.3, method="poor")[:100])["paired"]
-    assert paired["twin"]["auc"] == {"difference": 0, "interval": [0, 0], "p": 1}
+    assert paired["twin"]["auc"] == {"difference": 0, "interval": None, "p": 1}
     assert paired["poor"]["auc"]["p"] < 0.01
     assert paired["poor"]["balanced_accuracy"]["interval"][0] > 0
 
@@ -113,13 +158,14 @@ def test_repeats_are_averaged():
 def test_subgroups_and_readers_get_only_their_own_cases():
     rows = outcomes(60)
     for row in rows:
-        row.subgroup = "odd" if row.case % 2 else "even"
+        row.subgroups.update(side="odd" if row.case % 2 else "even", age=str(row.case // 50))
         row.readers["right"] = row.truth
         if row.case < 26:
             row.readers["echo"] = row.label
     result = scored(rows)
     odd, echo = result["subgroups"]["odd"], result["readers"]["echo"]
     assert (odd["n"], odd["auc"], odd["accuracy"]) == (30, None, result["sensitivity"])
+    assert {k: v["n"] for k, v in result["subgroups_by"]["age"].items()} == {"0": 50, "1": 10}
     assert (echo["n"], echo["kappa"]) == (26, 1)
     assert echo["model"]["accuracy"] == scored(rows[:26])["accuracy"]
     assert result["readers"]["right"]["accuracy_difference"]["difference"] < 0

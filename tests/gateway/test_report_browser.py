@@ -321,9 +321,19 @@ def test_a_framed_blind_page_asks_for_no_answer_and_posts_its_marks(page, three_
     marks = page.wait_for_function("window.told.marks").json_value()
     (properties,) = (feature["properties"] for feature in marks["features"])
     assert properties["measurements"]["id"] == min(region.id for region in result.regions)
-    properties["classification"]["name"] = "invasive"
-    page.evaluate("marks => frames[0].postMessage({ type: 'secondread:marks', marks })", marks)
+    post = "told => frames[0].postMessage({ type: 'secondread:marks', ...told })"
+    marks["features"][0]["properties"] = {"classification": {"name": "invasive"}}
+    drawn = shapely.geometry.mapping(shapely.box(1600, 950, 1700, 1050))
+    marks["features"].append({"geometry": json.loads(json.dumps(drawn)), "properties": {}})
+    page.evaluate(post, {"marks": marks})
     expect(viewer.locator("#mark")).to_have_value("invasive")
+    viewer.click("#viewer")
+    expect(viewer.locator("#why h3")).to_have_text("Mark")
+    viewer.select_option("#mark", "")
+    page.wait_for_function("told.marks.features[0].properties.classification.name === 'invasive'")
+    assert page.evaluate("told.marks.features") == marks["features"][:1]
+    page.evaluate(post, {"marks": marks, "readOnly": True})
+    expect(viewer.locator("#mark")).to_be_hidden()
     expect(viewer.locator("#save")).to_be_hidden()
     fits(viewer)
     assert not any("answer-" in url for url in page.asked)

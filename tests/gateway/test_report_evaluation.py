@@ -1,88 +1,195 @@
+# ruff: noqa: F811
+import csv
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from google.protobuf.json_format import MessageToDict
+from defusedxml import ElementTree
+from PIL import Image
+from playwright.sync_api import expect
 
 from secondread.v1.classifier_pb2 import SelectionCurve
+from secondread.v1.common_pb2 import CohortImage, SlideInput
 from secondread.v1.jobs_pb2 import Evaluation
-from secondread.v1.metrics_pb2 import ScoreRequest
-from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED, NEEDS_REVIEW
+from secondread.v1.result_pb2 import (
+    CANNOT_ASSESS,
+    DECIDED,
+    NEEDS_REVIEW,
+    UNCALIBRATED_SOURCE,
+    Reason,
+)
 from secondread_classifier.stages.score import score
+from secondread_gateway.pipeline.bags import Bag
+from secondread_gateway.pipeline.cohorts import Case
+from secondread_gateway.pipeline.scoring import write_scores
 from secondread_gateway.reports import charts
-from secondread_gateway.reports.evaluation import write_evaluation_report
-from tests.gateway.report_cases import MARKUP, running
+from secondread_gateway.reports.evaluation import protocol_of, write_evaluation_report
+from secondread_gateway.reports.mistakes import Evidence, HeldOut, doubted_labels
+from secondread_gateway.verdicts import Verdict
+from tests.gateway.report_browsing import WIDTHS, browser, fits, page  # noqa: F401
+from tests.gateway.report_cases import CLASSES, MARKUP, downloaded, running
 
 
-def scored(classes, methods, truths, repeats=1, assessed=True):
-    rng, request = np.random.default_rng(0), ScoreRequest(classes=classes)
-    for method in methods:
-        for repeat, (case, truth) in (
-            (r, one) for r in range(repeats) for one in enumerate(truths)
-        ):
-            shares = rng.dirichlet(1 + 2 * np.eye(len(classes))[truth])
-            status = DECIDED if shares.max() > 0.7 else NEEDS_REVIEW
-            for level in ("slide", "patient"):
-                request.outcomes.add(
-                    method=method,
-                    level=level,
-                    case=case,
-                    patient=case,
-                    repeat=repeat,
-                    truth=truth,
-                    status=status if assessed else CANNOT_ASSESS,
-                    label=shares.argmax(),
-                    probabilities=shares if assessed else [],
-                    subgroup=MARKUP if case % 4 else "other",
-                    readers={MARKUP: truth, "reader_b": 0},
-                )
-    found = MessageToDict(score(request, None).metrics)
-    return {method: found[method] for method in methods}
+def answer(number, truth, status, shares, method="model", repeat=0, reasons=()):
+    image = CohortImage(input=SlideInput(slide_id=f"case {number}" if number else MARKUP))
+    image.columns.update(site=MARKUP if number % 4 else "other", age=str(number % 3))
+    case = Case(Bag([]), [image], f"patient {number}", number, truth)
+    label = int(np.argmax(shares)) if shares else 0
+    return HeldOut(method, repeat, number, case, Verdict(status, label, shares, reasons))
 
 
-@pytest.fixture
-def page_of(tmp_path):
-    with running(tmp_path) as run:
+def answers(classes, methods, truths, repeats=1, assessed=True):
+    rng, found = np.random.default_rng(0), []
+    for method, repeat in ((method, repeat) for method in methods for repeat in range(repeats)):
+        for number, truth in enumerate(truths):
+            shares = rng.dirichlet(1 + 2 * np.eye(len(classes))[truth]).tolist()
+            status = DECIDED if max(shares) > 0.7 else NEEDS_REVIEW
+            said = (status, shares) if assessed else (CANNOT_ASSESS, [])
+            found.append(answer(number, truth, *said, method, repeat))
+            found[-1].case.image.readers.update({MARKUP: classes[truth], "reader_b": classes[0]})
+    return found
 
-        def page_of(classes, metrics, curves=None, **evaluation):
-            run.notes.append(f"Overlap is unchecked. {MARKUP}")
-            write_evaluation_report(run, Evaluation(**evaluation), classes, metrics, curves or {})
-            assert [artefact.name for artefact in run.artefacts()] == ["report.html"]
-            return BeautifulSoup(run.workspace.store.get(run.output("report.html")), "html.parser")
 
-        yield page_of
+def evaluated(folder, classes, held_out, curves=None, **fields):
+    """Writes the report into `folder`, and gives the page and the metrics."""
+    evaluation = Evaluation(**fields)
+    evidence = {
+        (one.method, one.number): [Evidence("why.html", f"tissue.jpg?{one.number}", 0)]
+        for one in held_out
+    }
+    with running(folder / "store") as run:
+        run.classifier = SimpleNamespace(Score=lambda request: score(request, None))
+        run.notes.append(f"Overlap is unchecked. {MARKUP}")
+        metrics, protocol = (
+            write_scores(run, evaluation, classes, held_out),
+            protocol_of(evaluation),
+        )
+        write_evaluation_report(run, protocol, classes, metrics, curves or {}, held_out, evidence)
+        downloaded(run, folder)
+    Image.new("RGB", (240, 240), "#c878b4").save(folder / "tissue.jpg")
+    return metrics
 
 
-def test_the_page_has_every_methods_figures_and_needs_no_other_file(page_of):
-    classes, methods = ["normal", MARKUP, "invasive"], ["knn3", "bayes", "tree"]
-    metrics = scored(classes, methods, [0, 1, 2] * 10, repeats=2)
+def page_in(folder):
+    return BeautifulSoup((folder / "report.html").read_text("utf-8"), "html.parser")
+
+
+def rows_in(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    classes, folder = ["normal", MARKUP, "invasive"], tmp_path_factory.mktemp("compared")
+    held_out = answers(classes, ["knn3", "bayes", "tree"], [0, 1, 2] * 10, repeats=2)
     curve = SelectionCurve(setting="Isomap dimension", values=[2, 5], scores=[0.4, 0.3], chosen=5)
-    page = page_of(classes, metrics, {"knn3": [curve]}, by="site", train_fraction=0.3, repeats=2)
+    options = {"by": "site", "other_by": ["age"], "train_fraction": 0.3, "repeats": 2}
+    return folder, evaluated(folder, classes, held_out, {"knn3": [curve]}, **options)
+
+
+def test_the_page_has_every_methods_figures(compared):
+    page, metrics = page_in(compared[0]), compared[1]
     table = page.select_one("#slide .comparison").text
-    for method in methods:
-        summary = metrics[method]["slide"]
+    for levels in metrics.values():
+        summary = levels["slide"]
         for name in ("auc", "accuracy", "balanced_accuracy", "sensitivity", "specificity"):
             low, high = summary["intervals"][name]
             assert f"{summary[name]:.3f} {low:.3f} to {high:.3f}" in table
     assert [len(page.select(f"#slide .{name}")) for name in ("chart", "confusion")] == [5, 3]
     difference = metrics["bayes"]["slide"]["paired"]["tree"]["auc"]["difference"]
     assert f"{difference:+.3f}" in page.select_one("#slide .paired").text
-    assert MARKUP in page.select_one("#slide .subgroups").text
+    assert [MARKUP in table.text for table in page.select("#slide .subgroups")] == [False, True]
     kappa = metrics["tree"]["slide"]["readers"][MARKUP]["kappa"]
     assert f"{kappa:.3f}" in page.select_one("#slide .readers").text
     assert "Isomap dimension" in page.select_one("#selection").text
     assert "30%" in page.text
+    assert "Clopper–Pearson" in page.select_one("#method").text
     assert "Overlap is unchecked." in page.select_one("#notes").text
-    assert not page.select("script, img, link, [src]")
+    assert not page.select("script, link, [onerror], [style]")
+
+
+def test_each_figure_is_an_svg_file_with_its_numbers(compared):
+    folder, metrics = compared
+    links = [link["href"] for link in page_in(folder).select("figcaption a")]
+    assert sorted(folder / link for link in links) == sorted(folder.glob("figures/*"))
+    for link in links[::2]:
+        assert ElementTree.parse(folder / link).getroot().tag == "{http://www.w3.org/2000/svg}svg"
+    points = [row for row in rows_in(folder / "figures/slide-roc-3.csv") if row["line"] == "tree"]
+    curve = metrics["tree"]["slide"]["roc"]["invasive"]
+    assert [float(row["Sensitivity"]) for row in points] == curve["true_positive_rate"]
 
 
 @pytest.mark.parametrize(("truths", "assessed"), [([1] * 5, True), ([0, 1], False), ([0], True)])
-def test_undefined_figures_are_dashes(page_of, truths, assessed):
-    classes = ["benign", "malignant"]
-    page = page_of(classes, scored(classes, ["model"], truths, assessed=assessed), model="ab" * 32)
-    assert "–" in page.select_one("#slide").text
-    assert not re.search(r"\b(None|nan)\b", str(page))
+def test_undefined_figures_are_dashes(tmp_path, truths, assessed):
+    evaluated(tmp_path, CLASSES, answers(CLASSES, ["model"], truths, assessed=assessed))
+    assert "–" in page_in(tmp_path).select_one("#slide").text
+    assert not re.search(r"\b(None|nan)\b", str(page_in(tmp_path)))
+
+
+def test_wrong_and_undecided_cases_are_listed_worst_first(tmp_path):
+    foreign = [Reason(code=UNCALIBRATED_SOURCE)]
+    ordered = [
+        answer(1, 1, DECIDED, [0.99, 0.01]),
+        answer(2, 1, DECIDED, [0.8, 0.2]),
+        answer(3, 0, DECIDED, [0.001, 0.999]),
+        answer(4, 1, NEEDS_REVIEW, [0.6, 0.4], reasons=foreign),
+        answer(5, 0, NEEDS_REVIEW, [0.4, 0.6]),
+        answer(6, 0, CANNOT_ASSESS, []),
+        answer(7, 0, NEEDS_REVIEW, [0.6, 0.4]),
+    ]
+    metrics = evaluated(tmp_path, CLASSES, [answer(8, 0, DECIDED, [0.9, 0.1]), *ordered[::-1]])
+    names = [one.case.name for one in ordered]
+    assert [link.text for link in page_in(tmp_path).select(".cases .name")] == names
+    assert [row["slide"] for row in rows_in(tmp_path / "mistakes.csv")] == names
+    assert metrics["model"]["patient"]["decisions"]["malignant"]["turned_away"] == 1
+
+
+def test_a_label_is_doubted_only_by_methods_that_agree_and_know_its_class():
+    right = [answer(n, n % 2, DECIDED, [[0.9, 0.1], [0.1, 0.9]][n % 2]) for n in range(20)]
+    swapped = answer(20, 0, DECIDED, [0.05, 0.95])
+    assert doubted_labels([*right, swapped, answer(21, 0, NEEDS_REVIEW, [0.3, 0.7])]) == {20: 1}
+    assert not doubted_labels([*right, swapped, answer(20, 0, NEEDS_REVIEW, [0.51, 0.49], "other")])
+    foreign = answer(20, 0, NEEDS_REVIEW, [0.05, 0.95], reasons=[Reason(code=UNCALIBRATED_SOURCE)])
+    assert not doubted_labels([*right, foreign])
+    assert not doubted_labels([answer(n, n % 2, DECIDED, [0.05, 0.95]) for n in range(20)])
+
+
+def test_the_cases_where_two_models_differ_are_listed(tmp_path):
+    first = [answer(number, 0, DECIDED, [0.9, 0.1], "old") for number in (1, 2, 3)]
+    said = [(NEEDS_REVIEW, [0.6, 0.4]), (DECIDED, [0.8, 0.2]), (DECIDED, [0.1, 0.9])]
+    evaluated(
+        tmp_path, CLASSES, first + [answer(n, 0, *one, "new") for n, one in enumerate(said, 1)]
+    )
+    rows = rows_in(tmp_path / "differences.csv")
+    assert [(row["slide"], row["old label"], row["new label"]) for row in rows] == [
+        ("case 3", "benign", "malignant"),
+        ("case 1", "benign", "benign"),
+    ]
+    assert len(page_in(tmp_path).select("#differences .tag")) == 4
+
+
+@pytest.mark.servers
+@WIDTHS
+def test_the_page_fits_its_window(page, compared, width):
+    page.set_viewport_size({"width": width, "height": 768})
+    page.goto((compared[0] / "report.html").as_uri())
+    page.eval_on_selector_all("details", "all => all.forEach((one) => (one.open = true))")
+    page.get_by_role("link", name="Wrong and undecided cases").click()
+    expect(page.locator(".cases img").first).to_be_in_viewport()
+    fits(page)
+
+
+@pytest.mark.servers
+def test_of_two_thousand_cases_only_the_pictures_in_view_are_loaded(page, tmp_path):
+    held_out = [answer(number, number % 2, NEEDS_REVIEW, [0.6, 0.4]) for number in range(2000)]
+    evaluated(tmp_path, CLASSES, held_out)
+    page.goto((tmp_path / "report.html").as_uri() + "#mistakes")
+    expect(page.locator(".cases img")).to_have_count(2000)
+    expect(page.locator(".cases img").first).to_have_js_property("naturalWidth", 240)
+    assert len(page.asked) < 300
 
 
 def test_a_perfect_roc_curve_runs_through_the_top_left_corner():

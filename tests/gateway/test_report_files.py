@@ -190,6 +190,10 @@ def test_an_array_shows_each_core_and_patient_by_result(run, tmp_path):
     with Image.open(tmp_path / "array.png") as picture:
         colours = {colour for _, colour in picture.getcolors(1 << 24)}
     assert {triage.read_verdict(core, CLASSES).colour for core in result.cores} <= colours
+    undecided = page_in(reported(run, array, judged(array, answers[2:3]), tmp_path))
+    assert [tag.text for tag in undecided.select("#verdict .tag, .rates")] == [
+        "4 × Needs review, leans benign"
+    ]
 
 
 def test_each_decided_class_has_its_own_colour():

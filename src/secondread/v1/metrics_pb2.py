@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from secondread.v1 import result_pb2 as secondread_dot_v1_dot_result__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/metrics.proto\x12\rsecondread.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1asecondread/v1/result.proto\"\xab\x02\n\x07Outcome\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\r\n\x05level\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61se\x18\x03 \x01(\r\x12\x0f\n\x07patient\x18\x04 \x01(\r\x12\x0e\n\x06repeat\x18\x05 \x01(\r\x12\r\n\x05truth\x18\x06 \x01(\r\x12%\n\x06status\x18\x07 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x08 \x01(\r\x12\x15\n\rprobabilities\x18\t \x03(\x01\x12\x10\n\x08subgroup\x18\n \x01(\t\x12\x34\n\x07readers\x18\x0b \x03(\x0b\x32#.secondread.v1.Outcome.ReadersEntry\x1a.\n\x0cReadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"W\n\x0cScoreRequest\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12(\n\x08outcomes\x18\x02 \x03(\x0b\x32\x16.secondread.v1.Outcome\x12\x0c\n\x04seed\x18\x03 \x01(\r\"9\n\rScoreResponse\x12(\n\x07metrics\x18\x01 \x01(\x0b\x32\x17.google.protobuf.Structb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/metrics.proto\x12\rsecondread.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1asecondread/v1/result.proto\"\xb2\x03\n\x07Outcome\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\r\n\x05level\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x61se\x18\x03 \x01(\r\x12\x0f\n\x07patient\x18\x04 \x01(\r\x12\x0e\n\x06repeat\x18\x05 \x01(\r\x12\r\n\x05truth\x18\x06 \x01(\r\x12%\n\x06status\x18\x07 \x01(\x0e\x32\x15.secondread.v1.Status\x12\r\n\x05label\x18\x08 \x01(\r\x12\x15\n\rprobabilities\x18\t \x03(\x01\x12\x34\n\x07readers\x18\x0b \x03(\x0b\x32#.secondread.v1.Outcome.ReadersEntry\x12\x38\n\tsubgroups\x18\x0c \x03(\x0b\x32%.secondread.v1.Outcome.SubgroupsEntry\x12\x10\n\x08possible\x18\r \x03(\r\x12\x13\n\x0bturned_away\x18\x0e \x01(\x08\x1a.\n\x0cReadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a\x30\n\x0eSubgroupsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01J\x04\x08\n\x10\x0b\"h\n\x0cScoreRequest\x12\x0f\n\x07\x63lasses\x18\x01 \x03(\t\x12(\n\x08outcomes\x18\x02 \x03(\x0b\x32\x16.secondread.v1.Outcome\x12\x0c\n\x04seed\x18\x03 \x01(\r\x12\x0f\n\x07\x63olumns\x18\x04 \x03(\t\"9\n\rScoreResponse\x12(\n\x07metrics\x18\x01 \x01(\x0b\x32\x17.google.protobuf.Structb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,12 +35,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_OUTCOME_READERSENTRY']._loaded_options = None
   _globals['_OUTCOME_READERSENTRY']._serialized_options = b'8\001'
+  _globals['_OUTCOME_SUBGROUPSENTRY']._loaded_options = None
+  _globals['_OUTCOME_SUBGROUPSENTRY']._serialized_options = b'8\001'
   _globals['_OUTCOME']._serialized_start=105
-  _globals['_OUTCOME']._serialized_end=404
-  _globals['_OUTCOME_READERSENTRY']._serialized_start=358
-  _globals['_OUTCOME_READERSENTRY']._serialized_end=404
-  _globals['_SCOREREQUEST']._serialized_start=406
-  _globals['_SCOREREQUEST']._serialized_end=493
-  _globals['_SCORERESPONSE']._serialized_start=495
-  _globals['_SCORERESPONSE']._serialized_end=552
+  _globals['_OUTCOME']._serialized_end=539
+  _globals['_OUTCOME_READERSENTRY']._serialized_start=437
+  _globals['_OUTCOME_READERSENTRY']._serialized_end=483
+  _globals['_OUTCOME_SUBGROUPSENTRY']._serialized_start=485
+  _globals['_OUTCOME_SUBGROUPSENTRY']._serialized_end=533
+  _globals['_SCOREREQUEST']._serialized_start=541
+  _globals['_SCOREREQUEST']._serialized_end=645
+  _globals['_SCORERESPONSE']._serialized_start=647
+  _globals['_SCORERESPONSE']._serialized_end=704
 # @@protoc_insertion_point(module_scope)

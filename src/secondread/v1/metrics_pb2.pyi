@@ -46,6 +46,26 @@ class Outcome(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class SubgroupsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     METHOD_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
     CASE_FIELD_NUMBER: _builtins.int
@@ -55,10 +75,12 @@ class Outcome(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     PROBABILITIES_FIELD_NUMBER: _builtins.int
-    SUBGROUP_FIELD_NUMBER: _builtins.int
     READERS_FIELD_NUMBER: _builtins.int
+    SUBGROUPS_FIELD_NUMBER: _builtins.int
+    POSSIBLE_FIELD_NUMBER: _builtins.int
+    TURNED_AWAY_FIELD_NUMBER: _builtins.int
     method: _builtins.str
-    """A method's name, or "model"."""
+    """A method's name, a model's, or "model"."""
     level: _builtins.str
     """"slide", "core" or "patient"."""
     case: _builtins.int
@@ -73,8 +95,8 @@ class Outcome(_message.Message):
     """Whether it was decided."""
     label: _builtins.int
     """The decision or the leaning, as an index into the classes."""
-    subgroup: _builtins.str
-    """The case's value in the column asked for, if any."""
+    turned_away: _builtins.bool
+    """It was left undecided as being from another source."""
     @_builtins.property
     def probabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """By class. Empty if nothing could be scored."""
@@ -82,6 +104,14 @@ class Outcome(_message.Message):
     @_builtins.property
     def readers(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Each reader's class, if that reader saw the case."""
+
+    @_builtins.property
+    def subgroups(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The case's value in each of the request's columns."""
+
+    @_builtins.property
+    def possible(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The classes that were not ruled out. Empty stands for all."""
 
     def __init__(
         self,
@@ -95,12 +125,14 @@ class Outcome(_message.Message):
         status: _result_pb2.Status.ValueType = ...,
         label: _builtins.int = ...,
         probabilities: _abc.Iterable[_builtins.float] | None = ...,
-        subgroup: _builtins.str = ...,
         readers: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        subgroups: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        possible: _abc.Iterable[_builtins.int] | None = ...,
+        turned_away: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "label", b"label", "level", b"level", "method", b"method", "patient", b"patient", "probabilities", b"probabilities", "readers", b"readers", "repeat", b"repeat", "status", b"status", "subgroup", b"subgroup", "truth", b"truth"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case", b"case", "label", b"label", "level", b"level", "method", b"method", "patient", b"patient", "possible", b"possible", "probabilities", b"probabilities", "readers", b"readers", "repeat", b"repeat", "status", b"status", "subgroups", b"subgroups", "truth", b"truth", "turned_away", b"turned_away"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -113,6 +145,7 @@ class ScoreRequest(_message.Message):
     CLASSES_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
     seed: _builtins.int
     """For the bootstrap."""
     @_builtins.property
@@ -123,16 +156,21 @@ class ScoreRequest(_message.Message):
     def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Outcome]:
         """Of all methods and levels."""
 
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """To give subgroups of."""
+
     def __init__(
         self,
         *,
         classes: _abc.Iterable[_builtins.str] | None = ...,
         outcomes: _abc.Iterable[Global___Outcome] | None = ...,
         seed: _builtins.int = ...,
+        columns: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "outcomes", b"outcomes", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "columns", b"columns", "outcomes", b"outcomes", "seed", b"seed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -147,7 +185,8 @@ class ScoreResponse(_message.Message):
     def metrics(self) -> _struct_pb2.Struct:
         """metrics.json: each method maps to its levels. A level holds plain numbers `n`, `auc`,
         `accuracy`, `balanced_accuracy` and the rest for the forced call, the same under `decided`,
-        and its intervals, curves, subgroups, readers and paired tests. Undefined figures are null.
+        and its intervals, decisions, curves, subgroups, readers and paired tests. Undefined figures
+        are null.
         """
 
     def __init__(

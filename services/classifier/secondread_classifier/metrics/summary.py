@@ -18,60 +18,26 @@ from secondread_classifier.metrics.figures import (
     kappa,
     mean_defined,
 )
+from secondread_classifier.metrics.intervals import intervals, paired_test
 from secondread_classifier.ranks import ratio
-
-TAIL = 0.025
 
 Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Run:
-    """A method's calls and, row for row, what else is known. A reader's -1 is a case not seen."""
+    """A method's calls and, row for row, what else is known.
+
+    `possible` is (rows, classes). `subgroups` are by column. A reader's -1 is a case not seen.
+    """
 
     calls: Calls
     scored: BoolArray
     assessed: BoolArray
-    subgroups: Sequence[str]
+    turned_away: BoolArray
+    possible: BoolArray
+    subgroups: Mapping[str, np.ndarray]
     readers: Mapping[str, IntArray]
-
-
-def _interval(draws: FloatArray, ceiling: float = np.inf) -> list[float] | None:
-    """The central 95% of the resamples, starting no higher than `ceiling`."""
-    defined = draws[1:][np.isfinite(draws[1:])]
-    if not np.isfinite(draws[0]) or not len(defined):
-        return None
-    low, high = np.quantile(defined, [TAIL, 1 - TAIL])
-    return [min(low, ceiling), high]
-
-
-def _ceilings(calls: Calls) -> dict[str, float]:
-    """The most that so few patients can show: Clopper and Pearson's bound with no error.
-
-    Every resample of a faultless sample is faultless, so the bootstrap alone would claim [1, 1].
-    """
-
-    def bound(rows: BoolArray) -> float:
-        return float(TAIL ** (1 / max(len(np.unique(calls.patient[rows])), 1)))
-
-    sensitivity, specificity = bound(calls.truth > 0), bound(calls.truth == 0)
-    return {
-        "sensitivity": sensitivity,
-        "specificity": specificity,
-        "ppv": bound(calls.call > 0),
-        "npv": bound(calls.call == 0),
-        "accuracy": bound(calls.truth >= 0),
-        **dict.fromkeys(("auc", "balanced_accuracy"), (1 + min(sensitivity, specificity)) / 2),
-    }
-
-
-def _test(differences: FloatArray) -> Json:
-    """A two-sided bootstrap test that a paired difference is zero."""
-    interval = _interval(differences)
-    draws = differences[1:][np.isfinite(differences[1:])].round(12)
-    tail = (1 + min((draws <= 0).sum(), (draws >= 0).sum())) / (1 + len(draws))
-    p = min(1.0, 2 * tail) if interval else None
-    return {"difference": differences[0], "interval": interval, "p": p}
 
 
 class Level:
@@ -92,20 +58,21 @@ class Level:
         return results
 
     def _summary(self, calls: Calls, draws: Figures | None = None) -> Json:
-        draws, ceilings = draws or figures(calls, self.resamples), _ceilings(calls)
+        draws = draws or figures(calls, self.resamples)
         table = confusion(calls.truth, calls.call, calls.classes, np.ones(len(calls)))
         return {
             "n": len(np.unique(calls.case)),
             "patients": len(np.unique(calls.patient)),
             **{name: values[0] for name, values in draws.items()},
-            "intervals": {k: _interval(v, ceilings.get(k, np.inf)) for k, v in draws.items()},
+            "intervals": intervals(calls, draws),
             "recall": dict(zip(self.classes, ratio(np.diag(table), table.sum(1)), strict=True)),
             "confusion": table.tolist(),
             "wrong": table.sum() - np.trace(table),
         }
 
     def _method(self, run: Run, draws: Figures) -> Json:
-        calls, groups = run.calls, np.array(run.subgroups)
+        calls = run.calls
+        subgroups = {name: self._subgroups(run, values) for name, values in run.subgroups.items()}
         result: Json = self._summary(calls, draws) | {
             "classes": self.classes,
             "repeats": len(np.unique(calls.repeat)),
@@ -117,6 +84,10 @@ class Level:
                 "cannot_assess": (~run.assessed).sum(),
             },
             "decided": self._summary(calls[calls.decided]),
+            "turned_away": run.turned_away.sum(),
+            "decisions": {
+                name: self._decisions(run, label) for label, name in enumerate(self.classes)
+            },
             "patient_errors": {
                 name: self._patient_errors(calls[calls.truth == label])
                 for label, name in enumerate(self.classes)
@@ -128,11 +99,8 @@ class Level:
             },
             "calibration": curves.calibration(calls),
             "error_coverage": curves.error_coverage(calls),
-            "subgroups": {
-                name: self._summary(calls[groups == name])
-                | {"coverage": calls.decided[groups == name].mean()}
-                for name in sorted(set(run.subgroups) - {""})
-            },
+            "subgroups": next(iter(subgroups.values()), {}),
+            "subgroups_by": subgroups,
             "readers": {name: self._reader(calls, said) for name, said in run.readers.items()},
             "reader_kappa": self._reader_agreement(run),
         }
@@ -142,6 +110,35 @@ class Level:
                 for name, rows in by_repeat(calls, self.resamples[:1]).items()
             }
         return result
+
+    def _subgroups(self, run: Run, values: np.ndarray) -> Json:
+        return {
+            name: self._summary(run.calls[rows])
+            | {
+                "coverage": run.calls.decided[rows].mean(),
+                "turned_away": run.turned_away[rows].sum(),
+            }
+            for name in sorted(set(values.tolist()) - {""})
+            for rows in [values == name]
+        }
+
+    @staticmethod
+    def _decisions(run: Run, label: int) -> Json:
+        """What was said of one class's cases. Each repeat counts."""
+        calls, review = run.calls, run.assessed & ~run.calls.decided
+        left = run.possible.sum(axis=1)
+        narrowed = review & (left > 1) & (left < calls.classes)
+        counted = {
+            "cases": True,
+            "right": calls.decided & (calls.call == label),
+            "wrong": calls.decided & (calls.call != label),
+            "needs_review": review,
+            "cannot_assess": ~run.assessed,
+            "turned_away": run.turned_away,
+            "narrowed": narrowed,
+            "narrowed_wrongly": narrowed & ~run.possible[:, label],
+        }
+        return {name: np.sum((calls.truth == label) & rows) for name, rows in counted.items()}
 
     @staticmethod
     def _patient_errors(calls: Calls) -> Json:
@@ -166,7 +163,9 @@ class Level:
             "kappa": kappa(confusion(said, model.call, model.classes, np.ones(len(model)))),
             "reader": self._summary(reader, theirs),
             "model": self._summary(model, ours),
-            "accuracy_difference": _test(ours["accuracy"] - theirs["accuracy"]),
+            "accuracy_difference": paired_test(
+                ours["accuracy"] - theirs["accuracy"], model, said != model.call
+            ),
         }
 
     def _reader_agreement(self, run: Run) -> FloatArray:
@@ -182,6 +181,11 @@ class Level:
         """The first minus the second, on the cases that both answered."""
         keys = [calls.repeat * 2**32 + calls.case for calls in pair]
         _, *rows = np.intersect1d(keys[0], keys[1], return_indices=True)
-        if len(rows[0]) < max(map(len, pair)):
-            draws = [figures(c[r], self.resamples) for c, r in zip(pair, rows, strict=True)]
-        return {key: _test(draws[0][key] - draws[1][key]) for key in ("auc", "balanced_accuracy")}
+        first, second = (calls[shared] for calls, shared in zip(pair, rows, strict=True))
+        if len(first) < max(map(len, pair)):
+            draws = [figures(calls, self.resamples) for calls in (first, second)]
+        differ = {
+            "auc": (first.probabilities != second.probabilities).any(axis=1),
+            "balanced_accuracy": (first.call == first.truth) != (second.call == first.truth),
+        }
+        return {k: paired_test(draws[0][k] - draws[1][k], first, v) for k, v in differ.items()}

@@ -26,7 +26,7 @@ def score(request: ScoreRequest, workspace: Workspace) -> ScoreResponse:
     metrics: dict[str, dict[str, Any]] = defaultdict(dict)
     for level, methods in levels.items():
         patients = sorted({o.patient for outcomes in methods.values() for o in outcomes})
-        runs = {method: _run(outcomes, patients, classes) for method, outcomes in methods.items()}
+        runs = {name: _run(outcomes, patients, request) for name, outcomes in methods.items()}
         scorer = Level(request.classes, resample(len(patients), request.seed))
         for method, result in scorer.score(runs).items():
             metrics[method][level] = _plain(result)
@@ -35,8 +35,9 @@ def score(request: ScoreRequest, workspace: Workspace) -> ScoreResponse:
     return response
 
 
-def _run(outcomes: Sequence[Outcome], patients: Sequence[int], classes: int) -> Run:
+def _run(outcomes: Sequence[Outcome], patients: Sequence[int], request: ScoreRequest) -> Run:
     """A case that could not be scored stays in, at even odds, and is never the mildest class."""
+    classes = len(request.classes)
     scored = np.array([bool(o.probabilities) for o in outcomes])
     calls = Calls(
         case=np.array([o.case for o in outcomes]),
@@ -51,8 +52,17 @@ def _run(outcomes: Sequence[Outcome], patients: Sequence[int], classes: int) -> 
         name: np.array([o.readers.get(name, -1) for o in outcomes])
         for name in sorted({name for o in outcomes for name in o.readers})
     }
-    assessed = np.array([o.status != CANNOT_ASSESS for o in outcomes])
-    return Run(calls, scored, assessed, [o.subgroup for o in outcomes], readers)
+    return Run(
+        calls,
+        scored,
+        assessed=np.array([o.status != CANNOT_ASSESS for o in outcomes]),
+        turned_away=np.array([o.turned_away for o in outcomes]),
+        possible=np.array([[k in (o.possible or [k]) for k in range(classes)] for o in outcomes]),
+        subgroups={
+            c: np.array([o.subgroups.get(c, "") for o in outcomes]) for c in request.columns
+        },
+        readers=readers,
+    )
 
 
 def _plain(value: Any) -> Any:

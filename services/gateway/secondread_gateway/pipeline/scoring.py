@@ -1,42 +1,30 @@
-"""Held-out verdicts as metrics.json, predictions.csv and a report."""
+"""Held-out verdicts as metrics.json and predictions.csv."""
 
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
 from secondread.spreadsheet import write_csv
-from secondread.v1.classifier_pb2 import SelectionCurve
 from secondread.v1.jobs_pb2 import Evaluation
 from secondread.v1.metrics_pb2 import Outcome, ScoreRequest
 from secondread.v1.result_pb2 import ReasonCode, Status
 from secondread_gateway import verdicts
 from secondread_gateway.pipeline.cohorts import Case, class_number, spelling
 from secondread_gateway.pipeline.run import Run
-from secondread_gateway.reports.evaluation import write_evaluation_report
-
-
-@dataclass
-class HeldOut:
-    method: str
-    repeat: int
-    case: Case
-    verdict: verdicts.Verdict
+from secondread_gateway.reports.mistakes import HeldOut
 
 
 def write_scores(
-    run: Run,
-    evaluation: Evaluation,
-    classes: Sequence[str],
-    held_out: Sequence[HeldOut],
-    curves: Mapping[str, Sequence[SelectionCurve]],
-) -> None:
-    outcomes = _outcomes(held_out, classes, evaluation.by)
-    request = ScoreRequest(classes=classes, outcomes=outcomes, seed=evaluation.recipe.seed)
+    run: Run, evaluation: Evaluation, classes: Sequence[str], held_out: Sequence[HeldOut]
+) -> dict[str, Any]:
+    """Gives metrics.json."""
+    columns = [name for name in dict.fromkeys([evaluation.by, *evaluation.other_by]) if name]
+    outcomes, seed = _outcomes(held_out, classes, columns), evaluation.recipe.seed
+    request = ScoreRequest(classes=classes, outcomes=outcomes, seed=seed, columns=columns)
     scored = MessageToDict(run.step("metrics", lambda: run.classifier.Score(request)).metrics)
     metrics = {name: _tidy(scored[name]) for name in dict.fromkeys(h.method for h in held_out)}
     run.write("metrics.json", json.dumps(metrics, indent=1, ensure_ascii=False).encode())
@@ -47,16 +35,17 @@ def write_scores(
             [*header, *(f"p_{name}" for name in classes), "reasons"],
             (_row(one, classes) for one in held_out),
         )
-    write_evaluation_report(run, evaluation, classes, metrics, curves)
+    return metrics
 
 
-def _outcomes(held_out: Sequence[HeldOut], classes: Sequence[str], by: str) -> Iterator[Outcome]:
+def _outcomes(
+    held_out: Sequence[HeldOut], classes: Sequence[str], columns: Sequence[str]
+) -> Iterator[Outcome]:
     """Each slide or core, and then each patient, who takes the class of the worst.
 
     A lost core is no method's doing. It only keeps its patient from being decided as mild.
     """
     numbers = {spelling(name): number for number, name in enumerate(classes)}
-    case_numbers: dict[int, int] = {}
     patients = defaultdict(list)
 
     def outcome(level: str, number: int, group: Sequence[HeldOut]) -> Outcome:
@@ -73,7 +62,12 @@ def _outcomes(held_out: Sequence[HeldOut], classes: Sequence[str], by: str) -> I
             status=verdict.status,
             label=verdict.label,
             probabilities=verdict.probabilities,
-            subgroup=" + ".join(sorted({_column(one.case, classes, by) for one in group})),
+            possible=verdict.not_ruled_out(len(classes)),
+            turned_away=any(one.turned_away for one in group),
+            subgroups={
+                name: " + ".join(sorted({_column(one.case, classes, name) for one in group}))
+                for name in columns
+            },
             readers={
                 reader: max(class_number(numbers, image.readers[reader]) for image in images)
                 for reader in readers
@@ -81,9 +75,8 @@ def _outcomes(held_out: Sequence[HeldOut], classes: Sequence[str], by: str) -> I
         )
 
     for one in held_out:
-        number = case_numbers.setdefault(id(one.case), len(case_numbers))
         if not one.case.bag.lost:
-            yield outcome("core" if one.case.bag.place else "slide", number, [one])
+            yield outcome("core" if one.case.bag.place else "slide", one.number, [one])
         patients[one.method, one.repeat, one.case.patient].append(one)
     for (_, _, patient), group in patients.items():
         if not all(one.case.bag.lost for one in group):

@@ -1,4 +1,4 @@
-"""The evaluation's line charts, laid out for templates/chart.html to draw as SVG."""
+"""The evaluation's line charts, laid out for templates/figures.svg to draw."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -51,12 +51,16 @@ class Line:
 
 @dataclass(frozen=True)
 class Chart:
+    """`name` goes into file names, so it holds no text of the user's."""
+
+    name: str
     title: str
     across: Axis
     up: Axis
     lines: Sequence[Line]
     diagonal: bool = False
     caption: str = ""
+    legend: bool = True
 
     def place(self, point: tuple[float, float]) -> tuple[float, float]:
         return self.across.place(point[0]), round(SIDE - self.up.place(point[1]), 1)
@@ -68,7 +72,7 @@ class Chart:
 def level_charts(summaries: Summaries, classes: Sequence[str]) -> list[Chart]:
     """The ROC curves, calibration, and error against coverage, each with a line a method."""
     charts = [
-        *(_roc(summaries, name, len(classes) > 2) for name in classes),
+        *(_roc(summaries, classes, label) for label in range(len(classes))),
         _calibration(summaries, classes[0]),
         _error_against_coverage(summaries),
     ]
@@ -78,26 +82,30 @@ def level_charts(summaries: Summaries, classes: Sequence[str]) -> list[Chart]:
 def selection_chart(method: str, curves: Sequence[SelectionCurve]) -> Chart:
     """A line for each outer fold: its inner folds' score at each value of the setting."""
     lines = []
-    for curve in curves:
+    for number, curve in enumerate(curves, 1):
         points = [p for p in zip(curve.values, curve.scores, strict=True) if math.isfinite(p[1])]
-        lines.append(Line("", 0, points, [point for point in points if point[0] == curve.chosen]))
+        marks = [point for point in points if point[0] == curve.chosen]
+        lines.append(Line(f"fold {number}", 0, points, marks))
     tried = sorted({value for curve in curves for value in curve.values})
     ticks = [*tried[: -1 : math.ceil(len(tried) / _MOST_TICKS)], tried[-1]]
     across = Axis(curves[0].setting, ticks, logarithmic=tried[0] > 0)
     if len(ticks) > 2 and SIDE - across.place(ticks[-2]) < SIDE / 10:
         del ticks[-2]
     chosen = ", ".join(f"{curve.chosen:g}" for curve in curves)
-    return Chart(method, across, Axis(curves[0].measure), lines, caption=f"Chosen: {chosen}.")
+    up, caption = Axis(curves[0].measure), f"Chosen: {chosen}."
+    return Chart("selection", method, across, up, lines, caption=caption, legend=False)
 
 
-def _roc(summaries: Summaries, name: str, against_the_rest: bool) -> Chart:
+def _roc(summaries: Summaries, classes: Sequence[str], label: int) -> Chart:
+    name = classes[label]
     lines = [
         Line(method, style, _pairs(curve["false_positive_rate"], curve["true_positive_rate"]))
         for style, (method, summary) in enumerate(summaries.items())
         if (curve := summary["roc"].get(name))
     ]
-    title = f"ROC: {name}" + " against the rest" * against_the_rest
-    return Chart(title, Axis("1 – specificity"), Axis("Sensitivity"), lines, diagonal=True)
+    title = f"ROC: {name}" + " against the rest" * (len(classes) > 2)
+    across, up = Axis("1 – specificity"), Axis("Sensitivity")
+    return Chart(f"roc-{label + 1}", title, across, up, lines, diagonal=True)
 
 
 def _calibration(summaries: Summaries, mildest: str) -> Chart:
@@ -106,6 +114,7 @@ def _calibration(summaries: Summaries, mildest: str) -> Chart:
         points = [(row["predicted"], row["observed"]) for row in summary["calibration"]]
         lines.append(Line(method, style, points, points))
     return Chart(
+        "calibration",
         "Calibration",
         Axis("Probability given"),
         Axis("Share observed"),
@@ -125,6 +134,7 @@ def _error_against_coverage(summaries: Summaries) -> Chart:
     worst = max((error for line in lines for _, error in line.points), default=0)
     top = max(math.ceil(worst * 5), 1) / 5
     return Chart(
+        "error-coverage",
         "Error against coverage",
         Axis("Share of cases taken"),
         Axis("Error", [round(top * step / 4, 2) for step in range(5)]),

@@ -84,10 +84,10 @@ def draw_tiles(run: Run, specimen: Specimen, tiles: Sequence[TileTable]) -> None
     specimen.pictured.extend(run.segmenter.DrawTiles(request).tiles)
 
 
-def draw_scenery(run: Run, specimen: Specimen, folder: str) -> Scenery:
+def draw_scenery(run: Run, specimen: Specimen) -> Scenery:
     """The overview, once the tiles have been drawn."""
-    request = DrawOverviewRequest(slide=specimen.ref, output=run.output(folder + "overview.jpg"))
-    drawn = run.segmenter.DrawOverview(request)
+    output = run.output(f"{specimen.folder}{FOLDER}overview.jpg")
+    drawn = run.segmenter.DrawOverview(DrawOverviewRequest(slide=specimen.ref, output=output))
     tiles = sorted(specimen.pictured, key=lambda tile: (tile.y_px, tile.x_px))
     return Scenery(drawn.window, tiles)
 

@@ -50,7 +50,7 @@ def write_slide_report(
 ) -> None:
     """`features` holds each region's values of `FEATURES`, by its id."""
     folder = specimen.folder
-    scenery = run.step("report", lambda: draw_scenery(run, specimen, folder + FOLDER))
+    scenery = run.step("report", lambda: draw_scenery(run, specimen))
     array = Array.of(specimen, result) if result.cores else None
     subject = Subject(result, features, scenery, heat_picture(specimen), array)
     tissue = chain(viewer.script_files(), viewer.tissue_files(subject))

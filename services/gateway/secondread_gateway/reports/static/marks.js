@@ -1,6 +1,8 @@
 // Marking regions with their right classes, as GeoJSON that `train` and QuPath read.
 "use strict";
 
+const markedAs = (region) => region?.mark?.properties?.classification?.name ?? "";
+
 // A path's rings, which `holes` groups into polygons, in level-0 pixels.
 function geometryOf({ path, holes }, slide) {
   const rings = path.split("z").filter(Boolean).map((ring) => {
@@ -18,47 +20,48 @@ function geometryOf({ path, holes }, slide) {
     : { type: "MultiPolygon", coordinates: polygons };
 }
 
-// On its own, the page keeps marks in the browser and saves them as a file. In a frame, the page
-// around it keeps them.
+// The reverse, for a mark that comes from elsewhere.
+function outlineOf({ type, coordinates }, slide) {
+  const polygons = type === "Polygon" ? [coordinates] : coordinates;
+  const rings = polygons.flat().map((ring) =>
+    ring.slice(0, -1).map(([x, y]) => [Math.round(x * slide.mppX), Math.round(y * slide.mppY)]));
+  const steps = (ring) => ring.slice(1).map(([x, y], i) => `${x - ring[i][0]} ${y - ring[i][1]}`).join(" ");
+  const [[left, top], [right, bottom]] = [Math.min, Math.max].map((most) =>
+    rings.flat().reduce((a, b) => [most(a[0], b[0]), most(a[1], b[1])]));
+  return {
+    path: rings.map((ring) => `M${ring[0].join(" ")}l${steps(ring)}z`).join(""),
+    holes: polygons.map((polygon) => polygon.length - 1),
+    box: [left, top, right - left, bottom - top],
+  };
+}
+
+// A region's `mark` is a GeoJSON feature. On its own, the page keeps marks in the browser and saves
+// them as a file. In a frame, the page around it keeps them.
 class Marks {
   constructor(slide, regions, onChange) {
-    Object.assign(this, { slide, onChange, key: `secondread-marks-${slide.marksKey}` });
-    this.regions = regions.filter((region) => region.holes?.length).sort((a, b) => a.id - b.id);
-    byId("mark").append(...slide.classes.map((name) => html("option", { value: name }, name)));
+    Object.assign(this, { slide, regions, onChange, key: `secondread-marks-${slide.marksKey}` });
+    this.others = []; // Marks that are none of this report's regions.
+    const options = [...slide.classes, ""].map((name) => html("option", { value: name }, name || "No mark"));
+    byId("mark").append(...options);
     byId("mark").onchange = () => this.set(this.chosen, byId("mark").value);
     byId("save").onclick = () => this.save();
     if (FRAMED) {
       addEventListener("message", ({ source, origin, data }) => {
-        if (source === parent && origin === location.origin && data?.type === "secondread:marks") {
-          this.restore(data.marks.features.map(({ properties }) =>
-            [properties.measurements?.id, properties.classification?.name]));
-        }
+        if (source !== parent || origin !== location.origin || data?.type !== "secondread:marks") return;
+        byId("mark").hidden = Boolean(data.readOnly);
+        this.restore(data.marks);
       });
     }
   }
 
-  get marked() {
-    return this.regions.filter((region) => region.mark);
-  }
-
   get collection() {
-    const { slide } = this;
-    const features = this.marked.map((region) => ({
-      type: "Feature",
-      geometry: geometryOf(region, slide),
-      properties: {
-        objectType: "annotation",
-        name: region.name,
-        classification: { name: region.mark, color: slide.colours[slide.classes.indexOf(region.mark)] },
-        measurements: { id: region.id },
-      },
-    }));
-    return { type: "FeatureCollection", secondread: { marks: 1, slide_sha256: slide.sha256 }, features };
+    const features = [...this.regions, ...this.others].flatMap((region) => region.mark ?? []);
+    return { type: "FeatureCollection", secondread: { marks: 1, slide_sha256: this.slide.sha256 }, features };
   }
 
   open() {
     if (FRAMED) parent.postMessage({ type: "secondread:ready" }, "/");
-    else this.restore(JSON.parse(this.stored((storage) => storage.getItem(this.key)) ?? "[]"));
+    else this.restore(JSON.parse(this.stored((storage) => storage.getItem(this.key))) ?? { features: [] });
   }
 
   // A browser may forbid storage. The marks then last until the page is closed.
@@ -70,26 +73,38 @@ class Marks {
     }
   }
 
-  // From pairs of a region's id and a class.
-  restore(pairs) {
-    const classes = new Map(pairs.filter(([, name]) => this.slide.classes.includes(name)));
-    for (const region of this.regions) region.mark = classes.get(region.id);
-    this.changed();
-  }
-
-  set(region, name) {
-    region.mark = name;
-    if (FRAMED) {
-      parent.postMessage({ type: "secondread:marks", marks: this.collection }, "/");
-    } else {
-      const pairs = JSON.stringify(this.marked.map(({ id, mark }) => [id, mark]));
-      this.stored((storage) => storage.setItem(this.key, pairs));
+  restore({ features }) {
+    const unmarked = new Map(this.regions.map((region) => [region.path, region]));
+    for (const region of this.regions) region.mark = null;
+    this.others = [];
+    for (const mark of features) {
+      const outline = outlineOf(mark.geometry, this.slide);
+      const region = unmarked.get(outline.path);
+      if (unmarked.delete(outline.path)) region.mark = mark;
+      else this.others.push({ ...outline, mark, name: "Mark", text: "A marked area." });
     }
     this.changed();
   }
 
+  set(region, name) {
+    const { slide } = this;
+    region.mark = !name ? null : {
+      type: "Feature",
+      geometry: region.mark?.geometry ?? geometryOf(region, slide),
+      properties: {
+        objectType: "annotation",
+        name: region.name,
+        classification: { name, color: slide.colours[slide.classes.indexOf(name)] },
+        measurements: { id: region.id },
+      },
+    };
+    if (FRAMED) parent.postMessage({ type: "secondread:marks", marks: this.collection }, "/");
+    else this.stored((storage) => storage.setItem(this.key, JSON.stringify(this.collection)));
+    this.changed();
+  }
+
   changed() {
-    const count = this.marked.length;
+    const count = this.collection.features.length;
     byId("save").hidden = FRAMED || !count;
     byId("save").textContent = `Save ${count} mark${count === 1 ? "" : "s"}`;
     this.offer(this.chosen);
@@ -98,8 +113,8 @@ class Marks {
 
   offer(region) {
     this.chosen = region;
-    Object.assign(byId("mark"), { disabled: !region?.holes?.length, value: region?.mark ?? "" });
-    byId("mark").options[0].text = region?.mark ? "No mark" : "Mark as…";
+    byId("mark").disabled = !region?.holes?.length;
+    byId("mark").selectedIndex = 1 + this.slide.classes.indexOf(markedAs(region));
   }
 
   save() {

@@ -32,6 +32,7 @@ class Report {
     byId("gaps-title").hidden = !gaps.length;
     this.marks = new Marks(slide, regions, () => {
       this.ranking.refresh();
+      this.stage.otherMarks = this.marks.others;
       this.stage.redraw();
     });
     this.connectControls();
@@ -71,7 +72,7 @@ class Report {
 
   // The address follows the reader's choice, and Back returns to the one before.
   go(region, zoom = true) {
-    if (location.hash !== `#${region.anchor}`) history.pushState(null, "", `#${region.anchor}`);
+    if (region.anchor && location.hash !== `#${region.anchor}`) history.pushState(null, "", `#${region.anchor}`);
     this.choose(region);
     if (zoom) this.stage.jumpTo(region);
   }
@@ -92,10 +93,10 @@ class Report {
     this.stage.chosen?.button?.removeAttribute("aria-current");
     this.stage.chosen = region;
     this.stage.redraw();
-    region.listing.show(region);
+    region.listing?.show(region);
     this.marks.offer(region);
-    byId("previous").disabled = region.index === 0;
-    byId("next").disabled = region.index === region.listing.regions.length - 1;
+    byId("previous").disabled = !region.index;
+    byId("next").disabled = !region.listing?.regions[region.index + 1];
     const why = this.answer && region.id ? await this.explanationOf(region) : region;
     if (this.stage.chosen !== region) return;
     byId("why").replaceChildren(...explain(region, why, { ...this.slide, ...this.answer }));
@@ -111,7 +112,7 @@ class Report {
 
 function regionEntry(region, answer) {
   const { score, verdict } = region;
-  const notes = [region.patient, verdict?.title, region.mark && `marked ${region.mark}`].filter(Boolean);
+  const notes = [region.patient, verdict?.title, region.mark && `marked ${markedAs(region)}`].filter(Boolean);
   const name = html("span", {}, html("bdi", {}, region.name), html("small", {}, notes.join(" · ")));
   if (!answer) return [name];
   const swatch = html("i", isUnread(region) ? { class: "hatched" } : {});

@@ -35,7 +35,7 @@ const onScreen = (view, [x, y]) => [(x - view.x) / view.mpp, (y - view.y) / view
 class Stage {
   // `regions` is all that can be chosen, gaps too. `onPick` is given the one under a click.
   constructor(slide, regions, answer, onPick) {
-    Object.assign(this, { slide, regions, chosen: null, waiting: false });
+    Object.assign(this, { slide, regions, otherMarks: [], chosen: null, waiting: false });
     this.pen = byId("overlay").getContext("2d");
     this.nuclei = new NucleusLayer(slide, () => this.redraw());
     this.heat = answer && new HeatLayer(this, answer);
@@ -85,15 +85,15 @@ class Stage {
     this.viewer.viewport.fitBounds(bounds);
   }
 
-  regionsIn(view) {
-    return this.regions.filter(({ box: [x, y, width, height] }) =>
+  regionsIn(view, regions = this.regions) {
+    return regions.filter(({ box: [x, y, width, height] }) =>
       x <= view.x + view.width && x + width >= view.x && y <= view.y + view.height && y + height >= view.y);
   }
 
   // The smallest, since drawn regions may lie inside one another.
   regionAt({ x, y }) {
     this.pen.resetTransform();
-    return this.regionsIn({ x, y, width: 0, height: 0 })
+    return this.regionsIn({ x, y, width: 0, height: 0 }, [...this.otherMarks.filter((one) => one.mark), ...this.regions])
       .filter((region) => this.pen.isPointInPath(shapeOf(region), x, y, "evenodd"))
       .sort((a, b) => a.box[2] * a.box[3] - b.box[2] * b.box[3])[0];
   }
@@ -117,20 +117,23 @@ class Stage {
     pen.setTransform(scale, 0, 0, scale, -view.x * scale, -view.y * scale);
     pen.lineJoin = "round";
     const visible = this.regionsIn(view);
-    const marked = visible.filter((region) => region.mark);
+    const marked = [...visible, ...this.otherMarks].filter((region) => region.mark);
     this.heat?.draw(pen, view, visible);
     const hint = byId("show-nuclei").checked ? this.drawNuclei(view) : "";
     Object.assign(pen, { strokeStyle: "#545c66", lineWidth: view.mpp });
     for (const box of this.slide.scenes) pen.strokeRect(...box);
     if (this.chosen) this.drawOutline(view, this.chosen, "#fff");
     for (const region of marked) {
-      this.drawOutline(view, region, `rgb(${this.slide.colours[this.slide.classes.indexOf(region.mark)]})`);
+      this.drawOutline(view, region, `rgb(${this.slide.colours[this.slide.classes.indexOf(markedAs(region))] ?? [153, 153, 153]})`);
     }
 
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     Object.assign(pen, { font: "bold 12px system-ui", textAlign: "center", textBaseline: "middle" });
     this.slide.scenes.forEach(([x, y, width], index) => this.label(`Scene ${index + 1}`, [x + width / 2, y + 10 * view.mpp]));
-    for (const { mark, box: [x, y, width] } of marked) this.label(`Marked ${mark}`, [x + width / 2, y + 10 * view.mpp]);
+    for (const region of marked) {
+      const [x, y, width] = region.box;
+      this.label(`Marked ${markedAs(region)}`, [x + width / 2, y + 10 * view.mpp]);
+    }
     this.heat?.drawLabels(pen, view, visible);
     this.annotate(view, hint);
   }
@@ -166,7 +169,7 @@ class Stage {
     byId("scale").style.width = `${um / view.mpp}px`;
     byId("scale").textContent = um < 1000 ? `${um} µm` : `${um / 1000} mm`;
     const blurred = view.mpp < this.slide.overviewMpp / 2 && !this.nuclei.tilesIn(view).length;
-    const text = blurred ? "Not analysed here, so shown from the overview" : hint;
+    const text = blurred ? "Only the overview has this part" : hint;
     if (byId("hint").textContent !== text) byId("hint").textContent = text;
   }
 }
