@@ -5,8 +5,9 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 READY := .venv/ready
 DATA := ../shared/data
 OUT ?= out
+ENCODER := .tools/default.encoder
 
-.PHONY: help run test lint format protos bench starter nuclei-weights up down
+.PHONY: help run encoder test test-encoders lint format protos bench starter nuclei-weights up down
 
 help:
 	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile
@@ -20,7 +21,26 @@ $(READY): pyproject.toml uv.lock | $(UV)
 	$(BIN)/python -m compileall -q src services
 	touch $@
 
+# PyTorch stays out of the project's environment, in ones that also see the project's packages.
+.tools/torch/ready: PACKAGES := torch==2.13.0 transformers
+.tools/timm/ready: PACKAGES := torch==2.14.1 torchvision==0.29.1 transformers timm
+.tools/torch/ready .tools/timm/ready: .tools/%/ready: | $(READY)
+	$(BIN)/python -m venv --clear .tools/$*
+	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
+		> "$$(echo .tools/$*/lib/*/site-packages)/secondread.pth"
+	.tools/$*/bin/pip install --quiet --no-compile $(PACKAGES)
+	touch $@
+
+$(ENCODER): | .tools/torch/ready
+	.tools/torch/bin/python -m secondread encoders convert --out $@
+
+encoder: $(READY) $(ENCODER) ## Download, convert and add the default encoder
+	@$(BIN)/secondread encoders add $(ENCODER)
+
 run: $(READY) ## Analyse SLIDE=path (with MPP= and MODEL=), or train and run on generated slides
+ifndef NO_ENCODER
+	@$(MAKE) --silent encoder || echo "Going on without the default encoder. NO_ENCODER=1 skips this step."
+endif
 ifdef SLIDE
 	@$(BIN)/secondread analyze "$$SLIDE" --out "$(OUT)" $${MPP:+--mpp "$$MPP"} $${MODEL:+--model "$$MODEL"}
 else
@@ -33,6 +53,9 @@ endif
 
 test: $(READY) ## Run the tests that need no server or browser
 	$(BIN)/pytest -q -rs -n auto --dist loadfile -m "not servers"
+
+test-encoders: .tools/timm/ready ## Convert real models, with PyTorch and Hugging Face
+	.tools/timm/bin/python -m pytest -q tests/encoders/conversions.py
 
 lint: $(READY) ## Check style, types and the layers of imports
 	$(BIN)/ruff check
@@ -55,12 +78,10 @@ bench: $(READY) ## Run the benchmarks, or those in BENCH="name ..."
 	.ci/tools
 	UV_SYSTEM_CERTS=true PATH="$$PWD/.tools/bin:$(dir $(abspath $(UV))):$$PATH" $(BIN)/python -m benchmarks $(BENCH)
 
-starter: $(READY) ## Train the bundled model again on the public cohorts
+starter: encoder ## Train the bundled model again on the public cohorts
 	$(BIN)/python -m training.starter $(DATA)
 
-nuclei-weights: $(READY) ## Train the nucleus network again; see docs/model-card-nuclei.md
-	$(PYTHON) -m venv .tools/torch
-	.tools/torch/bin/pip install --quiet torch==2.13.0 onnx --editable .
+nuclei-weights: .tools/torch/ready ## Train the nucleus network again; see docs/model-card-nuclei.md
 	.tools/torch/bin/python -m training.nuclei --data $(DATA)
 
 up: $(READY) ## Start MinIO, Ray, the five services and Prometheus on loopback

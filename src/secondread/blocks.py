@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from secondread.features import Feature
+from secondread.square_features import COLUMNS
 
 SQUARE_UM = 64.0
 """The side of the squares that new models describe."""
@@ -44,7 +45,7 @@ class Block:
 BLOCKS = {
     block.name: block
     for block in (
-        Block("nuclei", 1, "nuclear features", "featurizer", "standard", on_nuclei=True),
+        Block("nuclei", 1, "nuclear features", "featurizer", "standard", COLUMNS, on_nuclei=True),
         Block("textons", 1, "textons", "texton", "hellinger", part="codebook"),
         Block("embedding", 1, "encoder's embedding", "featurizer", "isotropic", part="encoder"),
         Block("imported", 1, "imported embedding", "featurizer", "isotropic", from_file=True),

@@ -519,7 +519,7 @@ class JobSpec(_message.Message):
 
     @_builtins.property
     def similarity_search(self) -> Global___SimilaritySearch:
-        """Gives similar.json, which holds no picture."""
+        """Gives region.jpg, and similar.json for GetTrainingPatch."""
 
     def __init__(
         self,

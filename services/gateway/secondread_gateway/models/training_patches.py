@@ -1,7 +1,5 @@
 """Pictures of the tissue that a model was trained on: made when asked for, and never stored."""
 
-import math
-
 from secondread.errors import Code, SecondreadError
 from secondread.geometry import Window
 from secondread.serving.service import Call
@@ -24,24 +22,26 @@ class TrainingPatches:
         self._registry, self._audit = registry, audit
 
     def get(self, request: GetTrainingPatchRequest, call: Call) -> TrainingPatch:
-        import simplejpeg
-
         model = self._registry.get(request.model).sha256
         spec = require_training(training_of(self._ledger, self._registry, model))
         slides = {image.input.sha256: image.input for image in spec.training.cohort}
         if request.image not in self._registry.file(model).manifest.trained_on:
             raise SecondreadError("The model was not trained on that image.", Code.NOT_FOUND)
-        with self._workspace.slide(
-            SlideRef(sha256=request.image, mpp=slides[request.image].mpp)
-        ) as slide:
-            whole, x_px, y_px = slide.frame.whole(_MPP), request.x_um / _MPP, request.y_um / _MPP
-            if not (0 <= x_px <= whole.width_px and 0 <= y_px <= whole.height_px):
-                raise SecondreadError("The patch's middle is outside the image.")
-            self._audit.note(call, [model, request.image], spec.accession)
-            middle = Window(math.floor(x_px), math.floor(y_px), 0, 0, _MPP)
-            rgb = slide.read(middle.padded(_SIDE_PX // 2), strict=False)
-        return TrainingPatch(
-            jpeg=simplejpeg.encode_jpeg(rgb, 92),
-            side_um=_SIDE_PX * _MPP,
-            slide_id=slides[request.image].slide_id,
-        )
+        given = slides[request.image]
+        ref = SlideRef(sha256=given.sha256, mpp=given.mpp)
+        jpeg = picture(self._workspace, ref, request.x_um, request.y_um)
+        self._audit.note(call, [model, request.image], spec.accession)
+        return TrainingPatch(jpeg=jpeg, side_um=_SIDE_PX * _MPP, slide_id=given.slide_id)
+
+
+def picture(workspace: Workspace, ref: SlideRef, x_um: float, y_um: float) -> bytes:
+    """A JPEG of the tissue around a point."""
+    import simplejpeg
+
+    with workspace.slide(ref) as slide:
+        whole, x_px, y_px = slide.frame.whole(_MPP), x_um / _MPP, y_um / _MPP
+        half_px = _SIDE_PX // 2
+        if not (0 <= x_px < whole.width_px + half_px and 0 <= y_px < whole.height_px + half_px):
+            raise SecondreadError("The patch is outside the image.")
+        rgb = slide.read(Window(int(x_px), int(y_px), 0, 0, _MPP).padded(half_px), strict=False)
+    return bytes(simplejpeg.encode_jpeg(rgb, 92))

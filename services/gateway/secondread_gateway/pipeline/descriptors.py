@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from secondread.arrays import FloatArray
+from secondread.blocks import VECTOR
 from secondread.store.descriptors import to_matrix
 from secondread_gateway.pipeline.patch_grid import Grid
 from secondread_gateway.pipeline.run import Run
@@ -18,6 +19,12 @@ def batches_of(run: Run, grid: Grid, block: str) -> Iterator[tuple[slice, FloatA
     for batch in grid.batches:
         values = to_matrix(run.workspace.table(batch.blocks[block]))
         yield slice(first, first := first + len(values)), values
+
+
+def column_names(run: Run, grid: Grid, block: str) -> list[str]:
+    """Empty for a block that is one vector."""
+    names = run.workspace.table(grid.batches[0].blocks[block]).column_names
+    return [name for name in names if name != VECTOR]
 
 
 def region_means(run: Run, grid: Grid, block: str) -> dict[int, FloatArray]:

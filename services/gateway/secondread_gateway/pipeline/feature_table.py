@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
-from secondread.blocks import BLOCKS
 from secondread.errors import SecondreadError
 from secondread.features import FEATURES
 from secondread.messages import outline_um
@@ -17,7 +16,7 @@ from secondread.v1.jobs_pb2 import FeatureExport, Job
 from secondread_gateway.models import recipes
 from secondread_gateway.models.files import ModelFile
 from secondread_gateway.pipeline import cohorts, exports
-from secondread_gateway.pipeline.descriptors import region_means
+from secondread_gateway.pipeline.descriptors import column_names, region_means
 from secondread_gateway.pipeline.fitting import Fitted, fit_on_samples
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
@@ -82,7 +81,7 @@ def _table(run: Run, image: CohortImage, specimen: Specimen, fitted: Fitted) -> 
         if not means:
             raise SecondreadError(f"Slide {image.input.slide_id} has no usable tissue. Remove it.")
         blank = np.full_like(next(iter(means.values())), np.nan)
-        names = [feature.name for feature in BLOCKS[block].columns]
+        names = column_names(run, next(grid for grid in grids if grid.batches), block)
         groups[f"{block}_"] = np.array([means.get(number, blank) for number in ids]), names
     if keys := [b.tables.histograms for b in specimen.batches if b.tables.histograms]:
         tables = (run.workspace.table(key, ["histogram"]) for key in keys)

@@ -12,6 +12,7 @@ from secondread.errors import SecondreadError
 from secondread.messages import outline_um
 from secondread.v1.jobs_pb2 import Job, JobSpec, SimilaritySearch
 from secondread_gateway.models.files import ModelFile
+from secondread_gateway.models.training_patches import picture
 from secondread_gateway.pipeline import cohorts
 from secondread_gateway.pipeline.bags import Bag, Row, bags_of, predict
 from secondread_gateway.pipeline.describing import find_tissue
@@ -59,7 +60,8 @@ def find_similar(run: Run, search: SimilaritySearch, model: ModelFile, trained_b
         for found, (image, bag) in sorted(zip(nearest, cases, strict=True), key=lambda p: p[0])
     ]
     middle = shapely.point_on_surface(outline_um(row.region))
-    region = {"id": row.region.id, "score": row.score.score, "x_um": middle.x, "y_um": middle.y}
+    run.write("region.jpg", picture(run.workspace, query.ref, middle.x, middle.y))
+    region = {"id": row.region.id, "score": row.score.score}
     answer = {"region": region, "patches": patches[: search.count or _COUNT]}
     run.write("similar.json", json.dumps(answer).encode())
     return Job()

@@ -39,6 +39,7 @@ class Candidate:
     """`worth` is from 0 to 1. `image` is a row of the cohort."""
 
     image: int
+    patient: str
     region: int
     outline_px: BaseGeometry
     score: float
@@ -61,6 +62,7 @@ def suggest(run: Run, suggestion: Suggestion, model: ModelFile) -> Job:
     rows = [
         {
             "image": one.image,
+            "patient": one.patient,
             "region": one.region,
             "score": one.score,
             "why": one.why,
@@ -68,8 +70,6 @@ def suggest(run: Run, suggestion: Suggestion, model: ModelFile) -> Job:
         }
         for one in choose(candidates, suggestion.count or _COUNT)
     ]
-    if not rows:
-        run.notes.append("Every region that was scored is marked, or has its slide's class.")
     run.write("suggestions.json", json.dumps(rows).encode())
     return Job()
 
@@ -103,7 +103,8 @@ def _candidates(
     for bag, answer in zip(
         bags, predict(run, fitted.classifier, bags, False).verdicts, strict=True
     ):
-        label = bag.place.entry.label if bag.place else image.label
+        owner = bag.place.entry if bag.place else image
+        label = owner.label
         mildest = cohorts.spelling(label) == cohorts.spelling(manifest.classes[0])
         if mildest and image.input.sha256 in manifest.trained_on:
             continue  # Its label has already taught the class of every region in it.
@@ -117,6 +118,5 @@ def _candidates(
                 (score * mildest, f"It looks suspicious, on a slide that is {label}."),
             )
             values = features[row.region.id][_MORPHOLOGY]
-            yield Candidate(
-                index, row.region.id, in_pixels(outline, frame), score, worth, why, values
-            )
+            where = index, owner.patient, row.region.id, in_pixels(outline, frame)
+            yield Candidate(*where, score, worth, why, values)
