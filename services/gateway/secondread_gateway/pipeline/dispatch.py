@@ -17,12 +17,13 @@ def perform(ledger: Ledger, registry: Registry, run: Run, spec: JobSpec) -> Job:
 
         return train(run, spec.training)
     if spec.HasField("evaluation"):
-        from secondread_gateway.pipeline.evaluation import cross_validate, evaluate_model
+        from secondread_gateway.pipeline.evaluation import cross_validate, evaluate_models
 
         if not run.model:
             return cross_validate(run, spec.evaluation)
-        trained_by = training_of(ledger, registry, run.model)
-        return evaluate_model(run, spec.evaluation, registry.file(run.model), trained_by)
+        hashes = run.model, *spec.evaluation.other_models
+        models = [(one, registry.file(one), training_of(ledger, registry, one)) for one in hashes]
+        return evaluate_models(run, spec.evaluation, models)
     if spec.HasField("calibration"):
         from secondread_gateway.pipeline.training import calibrate
 
