@@ -7,6 +7,7 @@ from secondread.client.batches import SlideOptions, read_batch
 from secondread.client.cohort import read_cohort
 from secondread.errors import SecondreadError
 from secondread.slides import open_path
+from tests.core.slide_files import picture, write_dicom
 
 TRIANGLE = '{"type": "Polygon", "coordinates": [[[0, 0], [5, 0], [5, 5]]]}'
 
@@ -32,6 +33,18 @@ def test_a_folder_gives_its_slides_at_any_depth_and_names_the_rest(tmp_path):
     assert [one.path for one in found] == [tmp_path / name for name in slides]
     assert [one.name for one in found] == ["a", "b", "m", "p1_x", "p2_x.png", "p2_x.tif", "scan"]
     assert found.notes == [f"Left out of {tmp_path}, as not slides: earlier, notes.docx."]
+
+
+def test_a_dicom_series_or_a_mirax_folder_is_one_slide(tmp_path):
+    laid_out(tmp_path, "one/preview.jpg", "cut/2.dcm", "m/Slidedat.ini", "m/Data0000.dat")
+    for folder, series in ("one", [1, 1]), ("cut", [1]), ("two", [1, 1, 2]):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        for index, number in enumerate(series):
+            file, uid = tmp_path / folder / f"{index}.dcm", f"1.2.{number}"
+            write_dicom(file, picture(32, 32), SeriesInstanceUID=uid)
+    found = [str(one.path.relative_to(tmp_path)) for one in batch(tmp_path)]
+
+    assert found == ["cut", "m", "one", "two/0.dcm", "two/2.dcm"]
 
 
 def test_a_folder_with_no_slide_fails_alone(tmp_path):
@@ -67,6 +80,8 @@ def test_a_table_gives_each_slide_its_own_resolution_regions_name_and_patient(tm
     ]
     with pytest.raises(SecondreadError, match="--regions describes one slide"):
         batch(table, regions=tmp_path / "r.json")
+    table.write_text("```csv\npath,Resolution\na.png,40\n```")
+    assert len(found := batch(table)) == 1 and "Resolution was not used" in found.notes[0]
     for content, cause in [
         ("path,mpp\na.png,#DIV/0!", r"row 2: The cell B2 \(mpp\)"),
         ("name\na.png", "no column named path"),

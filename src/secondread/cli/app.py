@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from secondread import __version__
-from secondread.cli import admin, desk, encoders, learning, models, reading
+from secondread.cli import admin, connector, desk, encoders, learning, models, reading
 
 
 class _Command(TyperCommand):
@@ -60,7 +60,7 @@ def _options(
 
 for _command in (
     *(reading.analyze, learning.train, learning.evaluate, reading.segment, reading.dearray),
-    *(desk.desk, admin.serve, admin.check),
+    *(desk.desk, connector.connector, admin.serve, admin.check),
 ):
     app.command()(_command)
 

@@ -10,7 +10,14 @@ from secondread.client.files import TableSource, is_path, naming
 from secondread.client.folders import list_slides, stem_of
 from secondread.client.marks import Marks
 from secondread.client.outputs import as_text
-from secondread.client.rows import RowFiles, mpp_of, sheets_of, stored_hash, table_of
+from secondread.client.rows import (
+    RowFiles,
+    mpp_of,
+    resolution_notes,
+    sheets_of,
+    stored_hash,
+    table_of,
+)
 from secondread.client.scratch import Scratch
 from secondread.client.spellings import Classes, Spellings
 from secondread.client.tables import Record, Table, column_key, folded, is_blank
@@ -108,6 +115,7 @@ def _open(
             f"The cohort has no column named {label_column}. Its columns are "
             f"{', '.join(table.header)}. Name the one that holds the class with --label."
         )
+    cohort.notes += resolution_notes(table)
     return table, files
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,17 +10,13 @@ from secondread.client.destination import RECORDS
 from secondread.client.wording import some_of
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_COHORT_IMAGES
-from secondread.slides import slide_files
+from secondread.slides import formats, mirax_files, slide_files
+from secondread.slides.plain import JPEG_SIGNATURE, PNG_SIGNATURE
 
 _PICTURES = {".png", ".jpg", ".jpeg"}
 _WITH_A_DATA_FOLDER = {".mrxs", ".vsi"}
 # Formats that cannot be read are here too, so that such a slide is refused and not overlooked.
-_IMAGES = {
-    *(".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".scn", ".bif", ".svslide"),
-    *(".vms", ".vmu", ".czi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2", ".lif", ".dcm"),
-    *(".jp2", ".bmp", ".webp", ".heic", *_PICTURES, *_WITH_A_DATA_FOLDER),
-}
-_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff")
+_IMAGES = formats.SUFFIXES | {".vmu", ".svslide", ".kfb", ".sdpc", ".nd2", ".jp2", ".bmp", ".webp"}
 _CLUTTER = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "@eadir"}
 
 
@@ -75,8 +71,11 @@ def stem_of(path: Path) -> str:
 
 
 def is_image(path: Path) -> bool:
+    if path.suffix.lower() in _IMAGES:
+        return True
     head = _head(path)
-    return path.suffix.lower() in _IMAGES or head.startswith(_SIGNATURES) or _is_dicom(head)
+    is_plain = head.startswith((JPEG_SIGNATURE, PNG_SIGNATURE))
+    return is_plain or formats.is_tiff(head) or formats.is_dicom(head)
 
 
 def _or_else(names: Sequence[str], longer: Sequence[str]) -> list[str]:
@@ -86,6 +85,9 @@ def _or_else(names: Sequence[str], longer: Sequence[str]) -> list[str]:
 
 def _list(folder: Path, listing: Listing) -> list[Path]:
     """Add a folder's own files to the listing, and give the folders in it."""
+    if os.path.lexists(folder / mirax_files.DESCRIPTION):
+        listing.slides.append(folder)
+        return []
     try:
         members = sorted(folder.iterdir())
     except OSError as error:
@@ -93,7 +95,9 @@ def _list(folder: Path, listing: Listing) -> list[Path]:
     members = [m for m in members if m.name[0] != "." and m.name.casefold() not in _CLUTTER]
     below = set(filter(os.path.isdir, members))
     files = [path for path in members if path not in below]
-    dicom = {path for path in files if _is_dicom(_head(path))}
+    dicom = {
+        path for path in files if path.suffix.lower() == ".dcm" or formats.is_dicom(_head(path))
+    }
     images = [path for path in files if path not in dicom and is_image(path)]
     if dicom and all(path.suffix.lower() in _PICTURES for path in images):
         images = []  # Beside a DICOM slide, these are previews of it.
@@ -103,16 +107,19 @@ def _list(folder: Path, listing: Listing) -> list[Path]:
     return [path for path in sorted(below) if path.name.strip("_") not in data]
 
 
-def _dicom_slides(folder: Path, files: Sequence[Path]) -> Iterator[Path]:
-    """The folder if it is one slide, or else a file of each series."""
-    if files and _files_of(folder):
-        yield folder
-        return
-    listed: set[Path] = set()
-    for file in files:
-        if file not in listed and listed.isdisjoint(series := _files_of(file)):
+def _dicom_slides(folder: Path, files: Sequence[Path]) -> list[Path]:
+    """A file of each series, if there are several. Else the folder, so that damage fails it."""
+    if not files or _files_of(folder):
+        return [folder] if files else []
+    slides, damaged, listed = [], [], set[Path]()
+    for file in (file for file in files if file not in listed):
+        series = _files_of(file) if formats.is_dicom(_head(file)) else []
+        if not series:
+            damaged.append(file)
+        elif listed.isdisjoint(series):
+            slides.append(file)
             listed.update(series)
-            yield file
+    return [*slides, *damaged] if len(slides) > 1 else [folder]
 
 
 def _files_of(slide: Path) -> list[Path]:
@@ -127,10 +134,6 @@ def _head(path: Path) -> bytes:
         if not path.is_file():
             return b""
         with path.open("rb") as file:
-            return file.read(132)
+            return file.read(formats.HEAD_BYTES)
     except OSError:
         return b""
-
-
-def _is_dicom(head: bytes) -> bool:
-    return head[128:] == b"DICM"

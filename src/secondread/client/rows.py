@@ -17,6 +17,7 @@ from secondread.client.tables import (
     Names,
     Record,
     Table,
+    column_key,
     find_table,
     folded,
     is_blank,
@@ -42,6 +43,7 @@ NAMES = {
     "embeddings": ("embeddings",),
 }
 _MPP = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?) ?(?:[\u03bcu]m(?:/px|/pixel)?)?")
+_LIKE_MPP = re.compile("resolution|mpp|pixelsize|spacing")
 _STORED = re.compile("sha256:([0-9a-f]{64})")
 
 
@@ -106,6 +108,14 @@ def table_of(sheets: list[Sheet], names: Names, header: str) -> Table:
     if not table.records:
         raise SecondreadError("The table has a header but no rows. Add a row for each image.")
     return table
+
+
+def resolution_notes(table: Table) -> list[str]:
+    """A column named `resolution` may hold a magnification or a size, so it is never guessed at."""
+    likely = [name for name in table.others if _LIKE_MPP.search(column_key(name))]
+    if "mpp" in table.fields or not likely:
+        return []
+    return [f"The column {likely[0]} was not used. If it gives µm per pixel, name it mpp."]
 
 
 def stored_hash(record: Record) -> str:

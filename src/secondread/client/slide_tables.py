@@ -7,7 +7,14 @@ from pathlib import Path
 from secondread.client.files import TableSource, naming
 from secondread.client.folders import stem_of
 from secondread.client.outcomes import Outcome, Outcomes
-from secondread.client.rows import RowFiles, mpp_of, sheets_of, stored_hash, table_of
+from secondread.client.rows import (
+    RowFiles,
+    mpp_of,
+    resolution_notes,
+    sheets_of,
+    stored_hash,
+    table_of,
+)
 from secondread.client.scratch import Scratch
 from secondread.client.spellings import Spellings
 from secondread.client.tables import Record, folded, is_blank
@@ -23,7 +30,8 @@ def read_slide_table(source: TableSource, batch: Outcomes, scratch: Scratch) -> 
     """
     with naming(source):
         sheets, files = sheets_of(source, scratch)
-        records = table_of(sheets, _NAMES, "path,mpp,patient").records
+        records = (table := table_of(sheets, _NAMES, "path,mpp,patient")).records
+        batch.notes += resolution_notes(table)
         uses = Counter(folded(_text(record, "slide")) for record in records)
         spelling, patients = Spellings(), dict[str, str]()
         for record in records:

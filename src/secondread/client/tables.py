@@ -125,7 +125,7 @@ def _columns(row: Sequence[str], names: Names) -> dict[str, int]:
 
 
 def _is_remark(row: Sequence[str]) -> bool:
-    commented = row[0].startswith("#") and not any(row[1:])
+    commented = row[0].startswith(("#", "```")) and not any(row[1:])
     failed = is_error(row[0]) and row[0].strip("#")
     return folded(row[0]) in ("total", "totals") or (commented and not failed)
 
