@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from secondread import __version__
-from secondread.cli import admin, connector, desk, encoders, learning, models, reading
+from secondread.cli import admin, connector, desk, encoders, learning, models, reading, research
 
 
 class _Command(TyperCommand):
@@ -60,6 +60,7 @@ def _options(
 
 for _command in (
     *(reading.analyze, learning.train, learning.evaluate, reading.segment, reading.dearray),
+    *(research.calibrate, research.features, research.suggest, research.similar),
     *(desk.desk, connector.connector, admin.serve, admin.check),
 ):
     app.command()(_command)

@@ -24,6 +24,7 @@ from secondread.client.inputs import (
 from secondread.client.jobs import Jobs
 from secondread.client.models import Models
 from secondread.client.outcomes import Evaluation, Outcomes
+from secondread.client.research import Research
 from secondread.client.runner import Runner
 from secondread.client.textons import Textons
 from secondread.client.views import named
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 _OF_AN_EVALUATION = ("metrics.json", "predictions.csv", "report.html")
 
 
-class Session:
+class Session(Research):
     """Made by `secondread.connect()`. Bad input raises `SecondreadError`. Threads may share one.
 
     The examples run on the files of `python -m secondread.synthetic demo`.
@@ -47,7 +48,6 @@ class Session:
         self.connection, self._close, self._runner = runner.connection, close, runner
         self.models, self.jobs = Models(self.connection), Jobs(self.connection)
         self.textons, self.encoders = Textons(runner), Encoders(self.connection)
-        self._connection = self.connection
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from secondread.triage import share_scored
+from secondread.triage import model_of, share_scored
 from secondread.v1.models_pb2 import Model
 from secondread.v1.result_pb2 import DECIDED, NEEDS_REVIEW, Result, Status
 
@@ -47,7 +47,7 @@ def result_lines(result: Result) -> Iterator[str]:
         yield from verdict_lines(result)
         yield from _coverage(result)
     if result.model_sha256:
-        yield f"Model: {model_words(result.model_name, result.model_sha256)}.{_rates(result)}"
+        yield f"Model: {model_of(result)}.{_rates(result)}"
     if result.in_training_set:
         yield "The model was trained or calibrated on this image, so this result proves nothing."
     if result.synthetic:
