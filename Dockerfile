@@ -2,7 +2,7 @@ ARG BASE=debian:bookworm-slim
 
 FROM $BASE AS python
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates openssl python3 \
+    && apt-get install -y --no-install-recommends ca-certificates openssl python3 tzdata \
     && rm -rf /var/lib/apt/lists/*
 
 FROM python AS build
@@ -22,6 +22,19 @@ COPY src src
 COPY services services
 RUN uv sync --locked --no-dev --no-editable
 
+# With --build-arg ENCODER=facebook/dinov2-small, the image holds that encoder, converted, for the
+# chart's `encoder.file`. PyTorch stays in this stage. TORCH_INDEX must serve a CPU build.
+FROM build AS encoder
+ARG ENCODER=""
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN mkdir /opt/encoder \
+    && if [ -n "$ENCODER" ]; then \
+        pip --python /opt/secondread/bin/python install --index-url "$TORCH_INDEX" torch==2.13.0 \
+        && pip --python /opt/secondread/bin/python install 'transformers>=5' \
+        && /opt/secondread/bin/secondread encoders convert "$ENCODER" --out /opt/encoder/encoder \
+        && chmod a+r /opt/encoder/encoder; \
+    fi
+
 FROM python
 # Numba's cache is keyed by processor, so the kernels are compiled for a level of processor and
 # not for the machine that builds. x86-64-v3 has AVX2. On Arm, give "generic".
@@ -34,6 +47,7 @@ ENV NUMBA_CPU_NAME=$CPU \
     OPENBLAS_NUM_THREADS=1 \
     OPENCV_FOR_THREADS_NUM=1
 COPY --from=build /opt/secondread /opt/secondread
+COPY --from=encoder /opt/encoder /opt/encoder
 COPY deploy/image /opt/image
 RUN useradd --uid 10001 --home-dir /tmp --no-create-home secondread \
     && ln -s /opt/image/launch /usr/local/bin/secondread \
@@ -43,6 +57,6 @@ RUN useradd --uid 10001 --home-dir /tmp --no-create-home secondread \
     && find /tmp -mindepth 1 -delete
 USER 10001:10001
 WORKDIR /tmp
-EXPOSE 7400 7490
+EXPOSE 2575 7400 7443 7490
 ENTRYPOINT ["secondread"]
 CMD ["--help"]

@@ -16,7 +16,7 @@ def main() -> None:
         with secondread.connect(store=folder / "store") as session:
             session.train(cohort, model, size=32)
             outcomes = [
-                *session.analyze(slide, folder / "starter", nucleus_outlines=True),
+                *session.analyze(slide, folder / "starter", nuclei=True),
                 *session.analyze(slide, folder / "trained", model=model),
                 *session.segment(slide, folder / "nuclei", segmenter="stain"),
             ]

@@ -47,7 +47,7 @@ tls:
   existingSecret: ""
   # For "certManager": an issuer that fills in ca.crt, such as a CA or Vault issuer.
   issuer: {name: "", kind: ClusterIssuer, group: cert-manager.io}
-  # Further DNS names by which callers reach the gateway.
+  # Further DNS names by which callers reach the gateway, the desk or the connector.
   extraNames: []
   # A certificate of its own for the gateway's callers.
   public:
@@ -59,9 +59,10 @@ tls:
     caSecret: ""
 
 tokens:
-  # Holds a key for each caller, named ROLE.NAME. Empty to generate them.
+  # Holds a key for each caller, named ROLE.NAME, with submit.desk and submit.connector if those
+  # are enabled. Empty to generate them.
   existingSecret: ""
-  # The key whose token `helm test` uses.
+  # The key whose token `helm test` uses, and that adds `encoder`.
   testKey: admin.helm-test
 
 # What a service has unless its own entry under `services` says otherwise.
@@ -80,8 +81,9 @@ defaults:
     # For "queue": unfinished jobs for each replica.
     jobsPerReplica: 2
   maxUnavailable: 1
-  # /tmp, where large outputs are put together before they are stored.
-  scratchSize: 10Gi
+  # /tmp, where large outputs are put together before they are stored. Workers also copy MIRAX,
+  # Ventana and Philips slides there, up to 8 GiB each.
+  scratchSize: 16Gi
   settings: {}
   podAnnotations: {}
   nodeSelector: {}
@@ -97,6 +99,89 @@ services:
   texton: {}
   classifier:
     autoscaling: {maxReplicas: 4}
+
+# The pathologists' pages. docs/desk.md explains its settings.
+desk:
+  # true, false, or "auto": on where the chart generates both the certificates and the tokens.
+  enabled: auto
+  # https://HOST, as people reach it. Empty for https://localhost:7443, through a port-forward.
+  url: ""
+  # Without an issuer there is one replica, and an operator fetches one-time links from it.
+  replicas: 2
+  oidc:
+    issuer: ""
+    clientId: ""
+    # Holds client-secret.
+    existingSecret: ""
+    # Holds ca.crt, if a private authority signed the issuer's certificate.
+    caSecret: ""
+  # The issuer's groups that have each role.
+  groups: {viewers: [], pathologists: [], directors: []}
+  # Holds tls.crt and tls.key. Empty for a certificate from `tls.mode`.
+  tlsSecret: ""
+  # Holds session-secret, of 32 characters or more. It is generated unless the tokens are yours.
+  existingSecret: ""
+  # Other SECONDREAD_DESK_* variables, in lower case and without the prefix.
+  settings: {}
+  service: {type: ClusterIP, annotations: {}}
+  # For the host in `url`.
+  ingress:
+    enabled: false
+    className: ""
+    # Empty where the controller passes TLS through.
+    tlsSecret: ""
+    annotations:
+      nginx.ingress.kubernetes.io/backend-protocol: HTTPS
+      nginx.ingress.kubernetes.io/ssl-passthrough: "true"
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: 1, memory: 1Gi}
+
+# HL7 and scanners. docs/laboratory.md explains its settings.
+connector:
+  # As for the desk.
+  enabled: auto
+  # Each answers the LIS, and one at a time sends results and takes slides.
+  replicas: 2
+  lis:
+    # HOST:PORT, where the LIS listens for results. Until it is set, they wait in the store.
+    address: ""
+    # Holds ca.crt, the authority of the LIS's certificates. Empty for the connector's own.
+    caSecret: ""
+    # If any, a caller's certificate must have one of these names.
+    names: []
+    # Callers from these networks need no certificate.
+    networks: []
+  # PersistentVolumeClaims that scanners write to. They are mounted read-only on every replica.
+  folders: []
+  # s3://BUCKET[/PREFIX], each in store.allowedBuckets.
+  buckets: []
+  # Holds access-key and secret-key, of a key that may only list and read those buckets.
+  bucketSecret: ""
+  dicomweb:
+    # An https:// address.
+    url: ""
+    # Holds authorization: the value of that header, such as "Basic ..." or "Bearer ...".
+    existingSecret: ""
+    # Holds ca.crt, if a private authority signed the archive's certificate.
+    caSecret: ""
+  # Holds tls.crt and tls.key, for server and client use. Empty for a certificate from `tls.mode`.
+  tlsSecret: ""
+  # Other SECONDREAD_CONNECTOR_* variables, in lower case and without the prefix.
+  settings: {}
+  service: {type: ClusterIP, annotations: {}}
+  # /tmp, which must hold the largest slide from DICOMweb.
+  scratchSize: 20Gi
+  resources:
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {cpu: 1, memory: 2Gi}
+
+# An encoder to add after each install and upgrade. The first one added is the default.
+encoder:
+  # A converted file in the image, as `--build-arg ENCODER=...` makes at /opt/encoder/encoder.
+  file: ""
+  # A PersistentVolumeClaim that holds the file in place of the image. `file` is then relative to it.
+  claim: ""
 
 # For every pod. On OpenShift, set the three ids to null.
 podSecurityContext:
@@ -161,10 +246,14 @@ networkPolicy:
   enabled: true
   # Who may call the gateway, with a token.
   callers: []
+  # Who may reach the desk, and who the connector.
+  people: []
+  lis: []
   # Who may read the metrics.
   scrapers:
     - namespaceSelector: {}
-  # Where an external store or Ray cluster is. Only its port is opened.
+  # Where an external store, Ray cluster, OpenID provider, LIS or archive is. Only its port is
+  # opened, and only for the pods that call it.
   external: []
 
 monitoring:

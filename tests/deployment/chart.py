@@ -9,6 +9,11 @@ import yaml
 ROOT = Path(__file__).resolve().parents[2]
 CHART = ROOT / "helm" / "secondread"
 
+SIGN_IN = {
+    "url": "https://desk.example",
+    "oidc": {"issuer": "https://id.example:8443/lab", "clientId": "desk", "existingSecret": "oidc"},
+    "groups": {"pathologists": ["pathology", "residents"]},
+}
 WITH_OPERATORS = {
     "tls": {"mode": "certManager", "issuer": {"name": "hospital"}},
     "ray": {"mode": "cluster"},
@@ -16,6 +21,9 @@ WITH_OPERATORS = {
     "services": {"segmenter": {"autoscaling": {"mode": "queue"}}},
     "monitoring": {"serviceMonitors": True, "rules": True, "labels": {"release": "monitoring"}},
     "ingress": {"enabled": True, "className": "nginx", "host": "secondread.example"},
+    "desk": {"enabled": True, "ingress": {"enabled": True}, **SIGN_IN},
+    "connector": {"enabled": True, "lis": {"names": ["lis.example"]}},
+    "encoder": {"file": "/opt/encoder/encoder"},
 }
 ALL_EXISTING = {
     "image": {"pullSecrets": ["registry"]},
@@ -34,6 +42,18 @@ ALL_EXISTING = {
     "ray": {"mode": "external", "address": "ray://ray.example:10001", "existingSecret": "ray"},
     "defaults": {"autoscaling": {"mode": "fixed"}},
     "settings": {"max_queued": 2_000_000, "keep_caches_days": "forever", "keep_audit_days": 0.5},
+    "desk": {"enabled": True, "tlsSecret": "desk", "existingSecret": "session", **SIGN_IN},
+    "connector": {
+        "enabled": True,
+        "tlsSecret": "connector",
+        "lis": {"address": "lis.example:6661", "caSecret": "lis", "networks": ["10.1.0.0/24"]},
+        "folders": ["scans-a", "scans-b"],
+        "buckets": ["s3://scanner-1/breast"],
+        "bucketSecret": "scans",
+        "dicomweb": {"url": "https://pacs.example/dicom-web", "existingSecret": "pacs"},
+        "settings": {"name_pattern": r"(?P<accession>S\d+)-(?P<slide>.+)", "settle_s": 120},
+    },
+    "encoder": {"file": "small.encoder", "claim": "encoders"},
 }
 
 

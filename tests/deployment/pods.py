@@ -115,10 +115,11 @@ class Pods:
     def _volume(self, name, pod, volume, user):
         """A Secret's files, or an empty folder that lasts as long as these pods."""
         folder = _owned(self.folder / "volumes" / name / volume, user)
-        source = next((v.get("secret") for v in pod["volumes"] if v["name"] == volume), None)
-        if source:
-            data = self.secret(source["secretName"])
-            for item in source.get("items", [{"key": key, "path": key} for key in data]):
+        (found,) = (one for one in pod["volumes"] if one["name"] == volume)
+        source = found.get("secret") or found.get("projected") or {"sources": []}
+        for part in source.get("sources", [{"secret": source}]):
+            data = self.secret(part["secret"].get("name") or source["secretName"])
+            for item in part["secret"].get("items", [{"key": key, "path": key} for key in data]):
                 file = folder / item["path"]
                 file.write_text(data[item["key"]])
                 file.chmod(source["defaultMode"])

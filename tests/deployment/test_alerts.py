@@ -66,6 +66,20 @@ def results(slides_a_day, share_before, share_after):
     ]
 
 
+def gauge(metric, value, **labels):
+    """The same on two replicas."""
+    return [series(f"secondread_{metric}", f"{value}x60", instance=n, **labels) for n in (1, 2)]
+
+
+def drift(slides, **gauges):
+    values = {"drift_slides": slides, **gauges}
+    return [one for name in values for one in gauge(name, values[name], model="m", scanner="s")]
+
+
+def discordant(count, reviewed):
+    return gauge("discordant_cases", count, direction="model_worse", reviewed=reviewed)
+
+
 # For each alert: the inputs that fire it, and those that do not.
 CASES = {
     "SecondreadServiceDown": (
@@ -100,6 +114,34 @@ CASES = {
     "SecondreadCannotAssessRising": (
         [results(200, 0.04, 0.2), results(200, 0, 0.2)],
         [results(200, 0.15, 0.2), results(200, 0.01, 0.05), results(24, 0, 0.5)],
+    ),
+    "SecondreadScoresDrifting": (
+        [drift(30, score_drift=0.25), drift(100, score_drift=-0.25)],
+        [drift(100, score_drift=0.15), drift(20, score_drift=0.4)],
+    ),
+    "SecondreadLooksDrifting": (
+        [drift(30, look_drift=0.9), drift(30, look_drift=0.5, uncalibrated_ratio=0.3)],
+        [drift(100, look_drift=0.7, uncalibrated_ratio=0.15), drift(20, look_drift=3)],
+    ),
+    "SecondreadDiscordantCases": (
+        [discordant(1, "false")],
+        [discordant(0, "false") + discordant(9, "true")],
+    ),
+    "SecondreadResultsUnsent": (
+        [gauge("oldest_unsent_result_age_seconds", 1000)],
+        [gauge("oldest_unsent_result_age_seconds", 600)],
+    ),
+    "SecondreadSlidesUnmatched": (
+        [gauge("oldest_unmatched_slide_age_seconds", 5 * 3600, task="folder-1")],
+        [gauge("oldest_unmatched_slide_age_seconds", 3 * 3600, task="folder-1")],
+    ),
+    "SecondreadMessagesRefused": (
+        [counters("hl7_messages", "outcome", {"accepted": 4, "error": 1})],
+        [counters("hl7_messages", "outcome", {"accepted": 40, "error": 1})],
+    ),
+    "SecondreadConnectorFailing": (
+        [[series("secondread_connector_task_up", "1x30 0x30", task="dicomweb")]],
+        [[series("secondread_connector_task_up", "1x55 0x5", task="dicomweb")]],
     ),
 }
 OVER_DAYS = ("SecondreadStoreGrowingFast", "SecondreadCannotAssessRising")

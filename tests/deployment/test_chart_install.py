@@ -148,19 +148,19 @@ def test_install_upgrade_rollback_and_uninstall_keep_the_credentials(apiserver, 
 
     release("install", CHART, "--set=image.tag=first")
     first = secrets(namespace)
-    assert set(first) == {"authority", "tls", "tokens", "store"}
+    assert set(first) == {"authority", "tls", "tokens", "store", "doors", "doors-tls", "lis"}
     store = get(namespace, "statefulsets")["store"]["spec"]
     assert store["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Retain"
 
     release("upgrade", CHART, "--set=image.tag=second")
-    assert images(namespace) == ["second"] * 5
+    assert images(namespace) == ["second"] * 7
     assert secrets(namespace) == first
 
     revoke = json.dumps({"data": {"submit.lis": None}})
     run("kubectl", "-n", namespace, "patch", "secret", "trial-secondread-tokens", "-p", revoke)
     del first["tokens"]["submit.lis"]
     release("rollback", "1")
-    assert images(namespace) == ["first"] * 5
+    assert images(namespace) == ["first"] * 7
     assert secrets(namespace) == first
 
     release("uninstall")
@@ -171,6 +171,7 @@ def test_install_upgrade_rollback_and_uninstall_keep_the_credentials(apiserver, 
     names = issued.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     assert x509.DNSName("lab.example") in names
     assert again.pop("tls")["ca.crt"] == first.pop("tls")["ca.crt"]
+    assert again.pop("doors-tls")["ca.crt"] == first.pop("doors-tls")["ca.crt"]
     assert again == first
 
 
@@ -179,6 +180,7 @@ def test_upgrades_between_all_the_modes_succeed(apiserver, helm):
     namespace = restricted_namespace(f"modes-{helm}")
     for values, clusters in (WITH_OPERATORS, 1), (ALL_EXISTING, 0):
         command = helm, "upgrade", "--install", "trial", CHART, "-n", namespace, "--values=-"
+        values = values | {"encoder": {"file": "", "claim": ""}}  # Helm would wait for its pod.
         assert "PodSecurity" not in run(*command, text=json.dumps(values)).stderr
         assert len(get(namespace, "rayclusters")) == clusters
 

@@ -1,21 +1,27 @@
 """The chart's own pods, run as local processes, and a real Prometheus that watches them."""
 
 import copy
-import json
-import math
 import os
-import re
 import time
 from contextlib import closing
 from functools import partial
+from urllib.parse import urlsplit
 
 import pytest
-import yaml
 
 from deploy.processes import Ports, listening
-from deploy.prometheus import JOB, MONITORING, Prometheus
+from deploy.prometheus import Prometheus
+from deploy.stack import FRONT_DOORS
 from secondread.serving.service import SERVICES
+from tests.connector.laboratory import connect, eventually
+from tests.connector.messages import order
 from tests.deployment.chart import ray_groups, render
+from tests.deployment.chart_monitoring import (
+    alerts_metrics,
+    dashboard_queries,
+    metrics_in,
+    without_data,
+)
 from tests.deployment.pods import Pods
 
 pytestmark = [
@@ -88,30 +94,34 @@ def test_bundled_store_refuses_callers_without_credentials(pods, helm_test):
             assert http.request("GET", f"http://127.0.0.1:{port}{path}").status in (401, 404)
 
 
-def has_data(prometheus, expression):
-    values = [float(series["value"][1]) for series in prometheus.query(expression)]
-    return any(map(math.isfinite, values))
-
-
 def test_every_dashboard_query_and_alerts_metric_has_data(pods, prometheus, helm_test):
+    """But for the laboratory's, which need cases: tests/connector checks those."""
     run_helm_test(pods)  # A rate needs two jobs.
-    boards = [json.loads(text) for text in pods.objects["ConfigMap"]["dashboards"]["data"].values()]
-    queries = [
-        target["expr"].replace("$job", JOB).replace("$__rate_interval", "10m")
-        for board in boards
-        for panel in board["panels"]
-        for target in panel["targets"]
-    ]
-    (group,) = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
-    for rule in group["rules"]:
-        queries += re.findall(r"(?<!:)\bsecondread_\w+", rule["expr"])
+    boards = pods.objects["ConfigMap"]["dashboards"]["data"]
+    laboratory = dashboard_queries(boards.pop("secondread-laboratory.json"))
+    queries = [query for board in boards.values() for query in dashboard_queries(board)]
+    queries += alerts_metrics() - metrics_in(laboratory) - {"secondread_drift_slides"}
     assert len(queries) > 30
-    deadline = time.monotonic() + 30
-    while (queries := [q for q in queries if not has_data(prometheus, q)]) and (
-        time.monotonic() < deadline
-    ):
-        time.sleep(1)
-    assert queries == []
+    assert without_data(prometheus, queries) == []
+
+
+def test_desk_and_connector_pods_serve_with_their_generated_credentials(pods, tmp_path):
+    doors = [pods.start(name, pod_of(pods.objects, "Deployment", name)) for name in FRONT_DOORS]
+    for door in doors:
+        door.wait_until_ready()
+    for name, text in pods.secret("lis").items():
+        (tmp_path / name).write_text(text)
+    with connect(pods.ips["connector"], 2575, tmp_path, pods.host("connector")) as client:
+        assert "MSA|AA" in client.send_message(order("S-pods", "A1")).decode()
+    link = urlsplit((pods.folder / "volumes/desk/scratch/link").read_text().strip())
+    with pods.http() as http:
+        desk = f"https://{pods.ips['desk']}:7443"
+        assert http.request("GET", desk, redirect=False).status in (303, 401)
+        assert link.netloc == "localhost:7443" and link.geturl() not in doors[0].output()
+        scrape = partial(http.request, "GET", f"http://{pods.ips['desk']}:7490/metrics")
+        eventually(lambda: b"secondread_desk_gateway_up 1" in scrape().data)
+    pods.kill(*doors)
+    as_client(pods, "secondread", "jobs", "delete", "--accession", "S-pods")
 
 
 TEXTONS = """

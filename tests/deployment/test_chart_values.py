@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 from importlib.metadata import version
@@ -5,8 +6,11 @@ from importlib.metadata import version
 import pytest
 import yaml
 
+from deploy.stack import FRONT_DOORS
 from secondread.serving.service import SERVICES
 from secondread.serving.settings import Settings
+from secondread_connector.settings import Settings as ConnectorSettings
+from secondread_desk.settings import Settings as DeskSettings
 from tests.deployment.chart import (
     ALL_EXISTING,
     CHART,
@@ -57,6 +61,13 @@ def test_chart_has_the_packages_version():
         ("services.segmenter.resources.limits.cpu=lots", "cpu"),
         ("services.texton.autoscaling.minReplicas=99", "more than maxReplicas"),
         ("services.texton.autoscaling.mode=queue", "needs keda.prometheusAddress"),
+        ("desk.ingress.enabled=true", "needs desk.oidc.issuer"),
+        ("desk.oidc.issuer=https://id.example", "needs desk.url"),
+        ("tokens.existingSecret=mine,desk.enabled=true", "needs desk.existingSecret"),
+        ("tokens.existingSecret=mine,connector.folders={scans}", "Set connector.enabled=true"),
+        ("connector.tlsSecret=mine", "Any certificate from your authority"),
+        ("connector.buckets={s3://scans},connector.bucketSecret=key", "scans must be in"),
+        ("connector.settings.setle_s=5", "setle_s"),
         ("podSecurityContext.runAsUser=0", "runAsUser"),
         ("monitoring.rules=true,monitoring.disabledAlerts={Noise}", "no alert named Noise"),
     ],
@@ -70,10 +81,10 @@ def test_wrong_values_are_refused_in_clear_words(helm, setting, message):
 def test_each_service_has_its_own_objects():
     objects = render(WITH_OPERATORS)
     for kind in "Deployment", "Service", "PodDisruptionBudget", "NetworkPolicy", "ServiceMonitor":
-        assert set(SERVICES) <= set(objects[kind])
+        assert {*SERVICES, *FRONT_DOORS} <= set(objects[kind])
     assert set(objects["ScaledObject"]) == {"segmenter"}
     assert set(objects["HorizontalPodAutoscaler"]) == set(SERVICES) - {"segmenter"}
-    assert not any("replicas" in one["spec"] for one in objects["Deployment"].values())
+    assert not any("replicas" in one["spec"] for one in map(objects["Deployment"].get, SERVICES))
     assert "secondread.example" in objects["Certificate"]["tls"]["spec"]["dnsNames"]
 
 
@@ -106,9 +117,55 @@ def test_values_arrive_as_the_services_settings(monkeypatch):
     assert settings.allowed_buckets == "scanner-1,scanner-2"
 
 
+def test_values_arrive_as_the_desk_s_and_the_connector_s_settings(monkeypatch):
+    objects = render(ALL_EXISTING)
+    for door, kind in ("desk", DeskSettings), ("connector", ConnectorSettings):
+        known = {f"SECONDREAD_{door}_{name}".upper() for name in kind.model_fields}
+        for name, value in variables(objects, door).items():
+            assert name in known | {"SECONDREAD_SERVER", "SECONDREAD_WEB"}
+            monkeypatch.setenv(name, value)
+    desk, connector = DeskSettings.from_environment(), ConnectorSettings.from_environment()
+    assert desk.web == variables(objects, "gateway")["SECONDREAD_WEB"] == "https://desk.example"
+    assert (desk.pathologists, desk.link_file) == ("pathology,residents", None)
+    assert (connector.folders, connector.settle_s) == ("/scans/scans-a,/scans/scans-b", 120)
+    assert connector.name_pattern.fullmatch("S12-A1")["accession"] == "S12"
+
+
+def test_the_desk_and_the_connector_reach_only_what_they_call_and_hold_no_inner_key():
+    def ports(objects, door):
+        egress = objects["NetworkPolicy"][door]["spec"]["egress"]
+        return {port["port"] for rule in egress for port in rule["ports"]}
+
+    trial, existing = render(), render(ALL_EXISTING)
+    assert ports(existing, "desk") == {53, 7400, 443, 8443}
+    assert ports(existing, "connector") == {53, 7400, 443, 6661, 9000}
+    for door in FRONT_DOORS:
+        assert ports(trial, door) == {53, 7400}
+        pod = trial["Deployment"][door]["spec"]["template"]["spec"]
+        assert "trial-secondread-store" not in json.dumps(pod)
+        (inner,) = (v["secret"] for v in pod["volumes"] if "-secondread-tls" in json.dumps(v))
+        assert [item["key"] for item in inner["items"]] == ["ca.crt"]
+    assert b"internal" not in base64.b64decode(trial["Secret"]["doors-tls"]["data"]["names"])
+
+
+def test_an_upgrade_with_one_s_own_tokens_needs_no_new_secret():
+    objects = render({"tokens": {"existingSecret": "callers"}})
+    assert set(objects["Deployment"]) == set(SERVICES)
+
+
+def test_an_encoder_is_added_by_a_hook_that_may_reach_the_gateway():
+    assert "Job" not in render()
+    objects = render(ALL_EXISTING)
+    job = objects["Job"]["encoder"]
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    assert container["command"] == ["secondread", "encoders", "add", "/mnt/claim/small.encoder"]
+    assert job["metadata"]["annotations"]["helm.sh/hook"] == "post-install,post-upgrade"
+    assert '"encoder"' in json.dumps(objects["NetworkPolicy"]["gateway"]["spec"]["ingress"])
+
+
 def test_only_the_gateway_holds_the_tokens():
     objects = render()
-    holders = [name for name in SERVICES if "tokens" in json.dumps(objects["Deployment"][name])]
+    holders = [name for name, one in objects["Deployment"].items() if "tokens" in json.dumps(one)]
     assert holders == ["gateway"]
 
 

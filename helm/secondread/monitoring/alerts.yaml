@@ -101,3 +101,66 @@ groups:
         annotations:
           summary: Twice the usual share of slides cannot be assessed. A scanner or stain may have changed.
           runbook: docs/operations.md#secondreadcannotassessrising
+
+      - alert: SecondreadScoresDrifting
+        expr: |
+          abs(max by (job, model, scanner) (secondread_score_drift{job="secondread"})) > 0.2
+          and max by (job, model, scanner) (secondread_drift_slides{job="secondread"}) >= 30
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model }} scores this week's slides from "{{ $labels.scanner }}" unlike those of its calibration.
+          runbook: docs/operations.md#secondreadscoresdrifting
+
+      - alert: SecondreadLooksDrifting
+        expr: |
+          (max by (job, model, scanner) (secondread_look_drift{job="secondread"}) > 0.8
+            or max by (job, model, scanner) (secondread_uncalibrated_ratio{job="secondread"}) > 0.2)
+          and max by (job, model, scanner) (secondread_drift_slides{job="secondread"}) >= 30
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: This week's slides from "{{ $labels.scanner }}" look unlike those that model {{ $labels.model }} was calibrated on.
+          runbook: docs/operations.md#secondreadlooksdrifting
+
+      - alert: SecondreadDiscordantCases
+        expr: max by (job, direction) (secondread_discordant_cases{job="secondread", reviewed="false"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} signed-out cases differ from the second read ({{ $labels.direction }}), and nobody has reviewed them."
+          runbook: docs/operations.md#secondreaddiscordantcases
+
+      - alert: SecondreadResultsUnsent
+        expr: max by (job) (secondread_oldest_unsent_result_age_seconds{job="secondread"}) > 900
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A result has waited more than 15 minutes for the LIS to accept it.
+          runbook: docs/operations.md#secondreadresultsunsent
+
+      - alert: SecondreadSlidesUnmatched
+        expr: max by (job) (secondread_oldest_unmatched_slide_age_seconds{job="secondread"}) > 4 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A scanned slide has waited more than 4 hours with no case.
+          runbook: docs/operations.md#secondreadslidesunmatched
+
+      - alert: SecondreadMessagesRefused
+        expr: |
+          (sum by (job) (increase(secondread_hl7_messages_total{job="secondread", outcome!="accepted"}[1h])) >= 3)
+          / sum by (job) (increase(secondread_hl7_messages_total{job="secondread"}[1h])) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 10% of the last hour's HL7 messages were refused.
+          runbook: docs/operations.md#secondreadmessagesrefused
+
+      - alert: SecondreadConnectorFailing
+        expr: min by (job, task) (secondread_connector_task_up{job="secondread"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The connector's task {{ $labels.task }} has failed for 15 minutes.
+          runbook: docs/operations.md#secondreadconnectorfailing

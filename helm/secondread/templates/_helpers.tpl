@@ -53,6 +53,133 @@ labels:
 {{- $names | compact | uniq | join "," -}}
 {{- end }}
 
+{{/* The desk and the connector, where they are enabled, separated by spaces. */}}
+{{- define "secondread.doors" -}}
+{{- $generated := and (eq .Values.tls.mode "generated") (not .Values.tokens.existingSecret) -}}
+{{- range $name := list "desk" "connector" -}}
+{{- $enabled := toString (get $.Values $name).enabled -}}
+{{- if or (eq $enabled "true") (and (eq $enabled "auto") $generated) }} {{ $name }}{{ end -}}
+{{- end -}}
+{{- end }}
+
+{{- define "secondread.web" -}}
+{{ .Values.desk.url | default "https://localhost:7443" }}
+{{- end }}
+
+{{/* The DNS names of the doors' certificate. It lacks the name that workers admit. */}}
+{{- define "secondread.doorNames" -}}
+{{- $names := list (urlParse (include "secondread.web" .)).hostname "localhost" -}}
+{{- range $door := list "desk" "connector" -}}
+{{- $service := print (include "secondread.name" $) "-" $door "." $.Release.Namespace -}}
+{{- $names = concat $names (list $service (print $service ".svc") (include "secondread.host" (list $ $door))) -}}
+{{- end -}}
+{{- concat $names .Values.tls.extraNames | uniq | join "," -}}
+{{- end }}
+
+{{/* How a pod of this release calls the gateway: its address, and the Secret with its authority. */}}
+{{- define "secondread.gatewayAddress" -}}
+{{ .Values.tls.public.address | default (print (include "secondread.host" (list . "gateway")) ":7400") }}
+{{- end }}
+
+{{- define "secondread.gatewayAuthority" -}}
+{{ ternary (include "secondread.secret" (list . "tls")) .Values.tls.public.caSecret (empty .Values.tls.public.existingSecret) }}
+{{- end }}
+
+{{/* The port of an https:// address, or of HOST:PORT. */}}
+{{- define "secondread.port" -}}
+{{ trimPrefix "https://" . | splitList "/" | first | regexFind ":[0-9]+$" | trimPrefix ":" | default 443 }}
+{{- end }}
+
+{{- define "secondread.storeEndpoint" -}}
+{{ .Values.store.external.endpoint | default (print "https://" (include "secondread.host" (list . "store")) ":8333") }}
+{{- end }}
+
+{{/* The Secret whose ca.crt signed the store's certificate, if it is a private authority. */}}
+{{- define "secondread.storeAuthority" -}}
+{{ ternary (include "secondread.secret" (list . "tls")) .Values.store.external.caSecret (eq .Values.store.mode "bundled") }}
+{{- end }}
+
+{{/* Variables from a dictionary. Takes (list PREFIX SETTINGS). */}}
+{{- define "secondread.variables" -}}
+{{- range $key, $value := last . }}
+- {name: {{ first $ }}{{ upper $key }}, value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}}
+{{- end }}
+{{- end }}
+
+{{- define "secondread.probes" -}}
+startupProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 2
+  failureThreshold: 90
+readinessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 20
+  timeoutSeconds: 10
+  failureThreshold: 6
+lifecycle:
+  # Keep serving until the cluster has stopped sending new connections here.
+  preStop:
+    exec: {command: [sleep, "5"]}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "secondread.spread" -}}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "secondread.selector" . | nindent 8 }}
+{{- end }}
+
+{{/* A pod that runs one command as an admin. Takes (list $ NAME COMMAND CLAIM); CLAIM may be empty. */}}
+{{- define "secondread.adminPod" -}}
+{{- $ := first . }}
+{{- $authority := include "secondread.gatewayAuthority" $ }}
+{{- $claim := last . }}
+{{- include "secondread.pod" $ }}
+automountServiceAccountToken: false
+restartPolicy: Never
+nodeSelector: {{ toJson $.Values.defaults.nodeSelector }}
+tolerations: {{ toJson $.Values.defaults.tolerations }}
+containers:
+  - name: {{ index . 1 }}
+    {{- include "secondread.container" $ | nindent 4 }}
+    command: {{ toJson (index . 2) }}
+    env:
+      - {name: SECONDREAD_SERVER, value: {{ include "secondread.gatewayAddress" $ | quote }}}
+      {{- include "secondread.fromSecret" (list "SECONDREAD_TOKEN" (include "secondread.secret" (list $ "tokens")) $.Values.tokens.testKey) | nindent 6 }}
+      {{- if $authority }}
+      - {name: SECONDREAD_CA_FILE, value: /run/secondread/tls/ca.crt}
+      {{- end }}
+    resources:
+      requests: {cpu: 250m, memory: 512Mi}
+      limits: {cpu: 1, memory: 2Gi}
+    volumeMounts:
+      - {name: scratch, mountPath: /tmp}
+      {{- if $authority }}
+      - {name: tls, mountPath: /run/secondread/tls, readOnly: true}
+      {{- end }}
+      {{- if $claim }}
+      - {name: claim, mountPath: /mnt/claim, readOnly: true}
+      {{- end }}
+volumes:
+  - name: scratch
+    emptyDir: {}
+  {{- if $authority }}
+  {{- include "secondread.secretVolume" (list "tls" $authority "ca.crt") | nindent 2 }}
+  {{- end }}
+  {{- if $claim }}
+  - name: claim
+    persistentVolumeClaim: {claimName: {{ $claim | quote }}, readOnly: true}
+  {{- end }}
+{{- end }}
+
 {{- define "secondread.pod" -}}
 enableServiceLinks: false
 securityContext:

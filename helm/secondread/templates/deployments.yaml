@@ -1,4 +1,4 @@
-{{- $bundled := eq .Values.store.mode "bundled" }}
+{{- $doors := include "secondread.doors" . | splitList " " | compact }}
 {{- range $name, $_ := .Values.services }}
 {{- $this := list $ $name }}
 {{- $service := include "secondread.service" $this | fromYaml }}
@@ -10,19 +10,16 @@
 {{- $_ := set $settings "tls_dir" "/run/secondread/tls" }}
 {{- /* Each entry is a folder under /run/secondread: its Secret, then the keys that it shows. */}}
 {{- $secrets := dict "tls" (list (include "secondread.secret" (list $ "tls"))) }}
-{{- if $bundled }}
-{{- $_ := set $settings "s3_endpoint" (print "https://" (include "secondread.host" (list $ "store")) ":8333") }}
-{{- $_ := set $settings "s3_ca_file" "/run/secondread/tls/ca.crt" }}
-{{- else }}
-{{- $_ := set $settings "s3_endpoint" $.Values.store.external.endpoint }}
-{{- with $.Values.store.external.caSecret }}
+{{- $_ := set $settings "s3_endpoint" (include "secondread.storeEndpoint" $) }}
+{{- with include "secondread.storeAuthority" $ }}
 {{- $_ := set $settings "s3_ca_file" "/run/secondread/store/ca.crt" }}
 {{- $_ := set $secrets "store" (list . "ca.crt") }}
 {{- end }}
-{{- end }}
 {{- if eq $name "gateway" }}
 {{- $_ := set $settings "tokens_dir" "/run/secondread/tokens" }}
-{{- $_ := set $secrets "tokens" (list (include "secondread.secret" (list $ "tokens"))) }}
+{{- if or (has "desk" $doors) $.Values.desk.url }}
+{{- $_ := set $settings "web" (include "secondread.web" $) }}
+{{- end }}
 {{- range $worker := without (keys $.Values.services) "gateway" }}
 {{- $_ := set $settings (print $worker "_address") (print "dns:///" (include "secondread.host" (list $ $worker)) ":7400") }}
 {{- end }}
@@ -63,21 +60,13 @@ spec:
       nodeSelector: {{ toJson $service.nodeSelector }}
       tolerations: {{ toJson $service.tolerations }}
       affinity: {{ toJson $service.affinity }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "secondread.selector" $this | nindent 14 }}
+      {{- include "secondread.spread" $this | nindent 6 }}
       containers:
         - name: {{ $name }}
           {{- include "secondread.container" $ | nindent 10 }}
           command: [secondread, serve, {{ $name }}]
           env:
-            {{- range $key, $value := $settings }}
-            - {name: SECONDREAD_{{ upper $key }}, value: {{ toJson $value | trimAll "\"" | quote }}}
-            {{- end }}
+            {{- include "secondread.variables" (list "SECONDREAD_" $settings) | trim | nindent 12 }}
             {{- $keys := include "secondread.secret" (list $ "store") }}
             {{- include "secondread.fromSecret" (list "SECONDREAD_S3_ACCESS_KEY" $keys "access-key") | nindent 12 }}
             {{- include "secondread.fromSecret" (list "SECONDREAD_S3_SECRET_KEY" $keys "secret-key") | nindent 12 }}
@@ -92,30 +81,32 @@ spec:
           ports:
             - {name: grpc, containerPort: 7400}
             - {name: metrics, containerPort: 7490}
-          startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            failureThreshold: 90
-          readinessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 5
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 20
-            timeoutSeconds: 10
-            failureThreshold: 6
-          lifecycle:
-            # Keep serving until the cluster has stopped sending new connections here.
-            preStop:
-              exec: {command: [sleep, "5"]}
+          {{- include "secondread.probes" $ | nindent 10 }}
           resources: {{ toJson $service.resources }}
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
             {{- range $volume, $_ := $secrets }}
             - {name: {{ $volume }}, mountPath: /run/secondread/{{ $volume }}, readOnly: true}
             {{- end }}
+            {{- if eq $name "gateway" }}
+            - {name: tokens, mountPath: /run/secondread/tokens, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if eq $name "gateway" }}
+        - name: tokens
+          projected:
+            defaultMode: 288 # 0440
+            sources:
+              - secret: {name: {{ include "secondread.secret" (list $ "tokens") | quote }}}
+              {{- if and $doors (not $.Values.tokens.existingSecret) }}
+              - secret:
+                  name: {{ include "secondread.name" $ }}-doors
+                  items:
+                    {{- range $doors }}
+                    - {key: submit.{{ . }}, path: submit.{{ . }}}
+                    {{- end }}
+              {{- end }}
+        {{- end }}
         - name: scratch
           emptyDir: {sizeLimit: {{ $service.scratchSize }}}
         {{- range $volume, $source := $secrets }}

@@ -1,6 +1,6 @@
 {{- $job := include "secondread.job" . }}
 {{- if .Values.monitoring.serviceMonitors }}
-{{- range $name, $_ := .Values.services }}
+{{- range $name := concat (keys .Values.services | sortAlpha) (include "secondread.doors" . | splitList " " | compact) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

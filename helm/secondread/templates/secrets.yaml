@@ -18,13 +18,19 @@ data:
 {{- end }}
 
 {{- $found := dict }}
-{{- range list "authority" "tls" "tokens" "store" "ray" }}
+{{- range list "authority" "tls" "tokens" "store" "ray" "doors" "doors-tls" "lis" }}
 {{- $secret := lookup "v1" "Secret" $.Release.Namespace (print (include "secondread.name" $) "-" .) }}
 {{- $_ := set $found . ($secret.data | default dict) }}
 {{- end }}
 
+{{- $doors := include "secondread.doors" . | splitList " " | compact }}
 {{- if eq .Values.tls.mode "generated" }}
-{{- $names := include "secondread.certificateNames" . }}
+{{- $certificates := dict "tls" (include "secondread.certificateNames" .) }}
+{{- if $doors }}{{ $_ := set $certificates "doors-tls" (include "secondread.doorNames" .) }}{{ end }}
+{{- if and (has "connector" $doors) (not .Values.connector.lis.caSecret) }}
+{{- $lis := splitList ":" .Values.connector.lis.address | first | default "localhost" }}
+{{- $_ := set $certificates "lis" (prepend .Values.connector.lis.names $lis | uniq | join ",") }}
+{{- end }}
 {{- $authority := dict }}
 {{- if $found.authority }}
 {{- $authority = buildCustomCert (get $found.authority "ca.crt") (get $found.authority "ca.key") }}
@@ -32,9 +38,11 @@ data:
 {{- $authority = genCA (include "secondread.name" .) 3650 }}
 {{- include "secondread.generated" (list . "authority" (dict "ca.crt" $authority.Cert "ca.key" $authority.Key)) }}
 {{- end }}
-{{- if or (not $found.authority) (ne (get $found.tls "names") (b64enc $names)) }}
-{{- $issued := genSignedCert "secondread.internal" (list "127.0.0.1") (splitList "," $names | compact) 730 $authority }}
-{{- include "secondread.generated" (list . "tls" (dict "ca.crt" $authority.Cert "tls.crt" $issued.Cert "tls.key" $issued.Key "names" $names)) }}
+{{- range $secret, $names := $certificates }}
+{{- if or (not $found.authority) (ne (get (get $found $secret) "names") (b64enc $names)) }}
+{{- $issued := genSignedCert (splitList "," $names | first | trunc 64) (list "127.0.0.1") (splitList "," $names | compact) 730 $authority }}
+{{- include "secondread.generated" (list $ $secret (dict "ca.crt" $authority.Cert "tls.crt" $issued.Cert "tls.key" $issued.Key "names" $names)) }}
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -44,6 +52,10 @@ data:
 {{- $_ := set $tokens . (randAlphaNum 48) }}
 {{- end }}
 {{- include "secondread.generated" (list . "tokens" $tokens) }}
+{{- end }}
+
+{{- if and $doors (not (or .Values.tokens.existingSecret $found.doors)) }}
+{{- include "secondread.generated" (list . "doors" (dict "submit.desk" (randAlphaNum 48) "submit.connector" (randAlphaNum 48) "session-secret" (randAlphaNum 64))) }}
 {{- end }}
 
 {{- if not (or .Values.store.existingSecret $found.store) }}

@@ -1,3 +1,34 @@
+{{- /* Takes (list $ COMPONENT PORT HOST VALUES). */}}
+{{- define "secondread.ingress" }}
+{{- $ingress := last . }}
+{{- $host := index . 3 }}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "secondread.metadata" (slice . 0 2) | nindent 2 }}
+  annotations: {{ toJson $ingress.annotations }}
+spec:
+  {{- with $ingress.className }}
+  ingressClassName: {{ . | quote }}
+  {{- end }}
+  tls:
+    - hosts: [{{ $host | quote }}]
+      {{- with $ingress.tlsSecret }}
+      secretName: {{ . | quote }}
+      {{- end }}
+  rules:
+    - host: {{ $host | quote }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend:
+              service:
+                name: {{ include "secondread.name" (first .) }}-{{ index . 1 }}
+                port: {name: {{ index . 2 }}}
+{{- end }}
+
 {{- range $name, $_ := .Values.services }}
 ---
 apiVersion: v1
@@ -34,29 +65,5 @@ spec:
   ports:
     - {name: metrics, port: 7490, targetPort: metrics}
 {{- if .Values.ingress.enabled }}
----
-apiVersion: networking.k8s.io/v1
-kind: Ingress
-metadata:
-  {{- include "secondread.metadata" (list . "gateway") | nindent 2 }}
-  annotations: {{ toJson .Values.ingress.annotations }}
-spec:
-  {{- with .Values.ingress.className }}
-  ingressClassName: {{ . | quote }}
-  {{- end }}
-  tls:
-    - hosts: [{{ .Values.ingress.host | quote }}]
-      {{- with .Values.ingress.tlsSecret }}
-      secretName: {{ . | quote }}
-      {{- end }}
-  rules:
-    - host: {{ .Values.ingress.host | quote }}
-      http:
-        paths:
-          - path: /
-            pathType: Prefix
-            backend:
-              service:
-                name: {{ include "secondread.name" . }}-gateway
-                port: {name: grpc}
+{{- include "secondread.ingress" (list . "gateway" "grpc" .Values.ingress.host .Values.ingress) }}
 {{- end }}
