@@ -35,9 +35,9 @@ def _blots(rgb: ByteArray, mpp: float) -> BoolArray:
 def _veil(rgb: ByteArray, mpp: float) -> BoolArray:
     """Even dense tumour has pale cytoplasm or clefts. Under ink, the palest place is the ink."""
     palest = np.asarray(cv2.morphologyEx(rgb, cv2.MORPH_CLOSE, _square(mpp)), np.uint8)
-    red, green, blue = cv2.split(palest)
+    red, green, blue = np.moveaxis(palest, 2, 0)
     dark = (red < 125) | (green < 85) | (blue < 105)
-    dark |= (red < 155) & (cv2.subtract(blue, red) > 35)
+    dark |= (red < 155) & (blue.astype(np.int16) - red > 35)
     # Against the palest place of all, which has the lamp's colour, both stains take green most.
     densities = [OPTICAL_DENSITY[plane] for plane in (red, green, blue)]
     less_red, less_green, less_blue = (density - density.min() for density in densities)

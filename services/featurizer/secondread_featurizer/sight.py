@@ -28,7 +28,8 @@ def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurement
     window, full = window_at(maps.window, SIGHT_MPP), window_at(maps.window, mpp)
     margins = 0, full.height_px - seen.shape[0], 0, full.width_px - seen.shape[1]
     rgb, seen = (
-        np.asarray(cv2.copyMakeBorder(a, *margins, cv2.BORDER_REFLECT)) for a in (rgb, seen)
+        np.asarray(cv2.copyMakeBorder(a, *margins, cv2.BORDER_REFLECT), np.uint8)
+        for a in (rgb, seen)
     )
     step, cell = round(SIGHT_MPP / GREY_MPP), round(FOCUS_MPP / SIGHT_MPP)
     blocks = window.height_px, step, window.width_px, step

@@ -48,7 +48,7 @@ class Focus:
     tissue: Tissue = Tissue.MALIGNANT
     spacing_um: float = 0
 
-    def covers(self, x_um: FloatArray, y_um: FloatArray, margin_um: float = 0) -> BoolArray:
+    def covers(self, x_um: FloatArray, y_um: FloatArray, *, margin_um: float = 0) -> BoolArray:
         reach_um = self.diameter_um / 2 + margin_um
         return np.asarray((x_um - self.x_um) ** 2 + (y_um - self.y_um) ** 2 < reach_um**2)
 
@@ -92,7 +92,7 @@ class Plot:
 def plant(seed: int, patient: Patient, plots: list[Plot], foci: Sequence[Focus]) -> list[Plot]:
     """The plots without the nuclei that the foci replace, and then the foci's own."""
     for focus in foci:
-        plots = [plot.keeping(~focus.covers(*plot.centres_um.T, 4)) for plot in plots]
+        plots = [plot.keeping(~focus.covers(*plot.centres_um.T, margin_um=4)) for plot in plots]
         plots.append(_lay_out_focus(seed, patient, focus))
     return plots
 
@@ -103,7 +103,7 @@ def _lay_out_focus(seed: int, patient: Patient, focus: Focus) -> Plot:
     corner = np.array([focus.x_um, focus.y_um]) - focus.diameter_um / 2
     spacing_um = focus.spacing_um or _CELLS[focus.tissue][1] * patient.size
     centres = _lattice(rng, corner, spacing_um, focus.diameter_um)
-    centres = centres[focus.covers(*centres.T, -4)]
+    centres = centres[focus.covers(*centres.T, margin_um=-4)]
     angles = rng.uniform(0, np.pi, len(centres))
     return _cells(rng, seed, patient, focus.tissue, centres, angles, centres[:0], [])
 

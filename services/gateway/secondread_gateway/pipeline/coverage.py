@@ -146,7 +146,7 @@ def _gaps(scored: TissueMap, suspicious: BoolArray, frame: Frame) -> list[Gap]:
         box = replace(box, x_px=box.x_px + scored.x_px, y_px=box.y_px + scored.y_px)
         causes = np.bincount(scored.cover[at][piece], minlength=len(Cover))[Cover.PEN :]
         gap = Gap(
-            cause=Cover(Cover.PEN + causes.argmax()).name.lower(),
+            cause=Cover(Cover.PEN + int(causes.argmax())).name.lower(),
             area_um2=np.count_nonzero(piece) * mpp**2,
             width_um=round((2 * radius_px - 1) * mpp),
             x=round((box.x_px + x_px - 0.5) * mpp / frame.mpp_x, 1),

@@ -97,7 +97,7 @@ def _members(
         squares = np.array([index.get(key, -1) for key in _keys(rows, columns)], np.int64)
         most[squares] = np.maximum(most[squares], counts)
         held.append((region, squares[squares >= 0], counts[squares >= 0]))
-    members = {}
+    members: dict[int, IntArray] = {}
     for region, squares, counts in held:
         own = counts >= _MEMBER * most[squares]
         found = region.kind in (common_pb2.DUCT, common_pb2.FIELD) and own.any()

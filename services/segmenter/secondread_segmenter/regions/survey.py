@@ -7,7 +7,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from secondread.cover import Cover, TissueMap
-from secondread.geometry import Frame, Window
+from secondread.geometry import Window
 from secondread_segmenter.regions.fields import cut
 from secondread_segmenter.regions.region import Kind, Region, lay_over, tiles_over
 from secondread_segmenter.tissue.detection import SMALL_IMAGE_UM2
@@ -23,12 +23,11 @@ class Survey:
     tissue_um2: float
 
 
-def survey_slide(tissue: TissueMap, frame: Frame, grid: list[Window]) -> Survey:
-    """With nothing drawn, a small image is one region and a slide is cut into fields."""
-    image = shapely.box(0, 0, frame.width_px * frame.mpp_x, frame.height_px * frame.mpp_y)
-    if image.area <= SMALL_IMAGE_UM2 and tissue.cover.any():
-        whole = survey_outlines(tissue, [image], "IMAGE", grid)
-        return replace(whole, tiles=grid)
+def survey_slide(tissue: TissueMap, scenes_um: list[BaseGeometry], grid: list[Window]) -> Survey:
+    """With nothing drawn, small images are one region each and a slide is cut into fields."""
+    if all(scene.area <= SMALL_IMAGE_UM2 for scene in scenes_um) and tissue.cover.any():
+        images = survey_outlines(tissue, scenes_um, "IMAGE", grid)
+        return replace(images, tiles=grid) if len(scenes_um) == 1 else images
     usable = tissue.cover == Cover.TISSUE
     tissue_um2 = np.count_nonzero(tissue.cover) * tissue.mpp**2
     fields = list(cut(usable, tissue.window, "FIELD"))
@@ -41,6 +40,6 @@ def survey_outlines(
     """Given outlines are kept as they are, nested and overlapping ones too. Overlaps count once."""
     regions, asked = lay_over(tissue, outlines_um, kind)
     wanted = replace(tissue, cover=tissue.cover * asked)
-    share = np.count_nonzero(wanted.cover) / max(np.count_nonzero(asked), 1)
+    share = np.count_nonzero(wanted.cover) / max(int(np.count_nonzero(asked)), 1)
     tiles = tiles_over(wanted.cover > 0, tissue.mpp, grid)
     return Survey(tiles, regions, wanted, shapely.union_all(outlines_um).area * share)

@@ -1,6 +1,9 @@
 """Survey, and how its tissue map and regions are stored."""
 
+import shapely
+
 from secondread import messages
+from secondread.geometry import Frame
 from secondread.serving.workspace import Workspace
 from secondread.v1 import common_pb2, work_pb2
 from secondread.v1.regions_pb2 import SurveyRequest, SurveyResponse
@@ -11,7 +14,7 @@ from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
 from secondread_segmenter.tissue.detection import find_tissue
 
-_VERSION = 8
+_VERSION = 9
 _TILE_PX = 1024
 
 
@@ -29,6 +32,12 @@ def from_region(number: int, region: Region) -> work_pb2.Region:
         tissue_um2=region.tissue_um2,
         artefact_um2=region.artefact_um2,
     )
+
+
+def _box_um(scene: Scene, frame: Frame) -> shapely.Polygon:
+    right, bottom = scene.x_px + scene.width_px, scene.y_px + scene.height_px
+    mpp_x, mpp_y = frame.mpp_x, frame.mpp_y
+    return shapely.box(scene.x_px * mpp_x, scene.y_px * mpp_y, right * mpp_x, bottom * mpp_y)
 
 
 def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyResponse:
@@ -49,7 +58,7 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
     if drawn:
         found = survey_outlines(tissue, outlines_um, "CORE" if request.cores else "DRAWN", grid)
     else:
-        found = survey_slide(tissue, frame, grid)
+        found = survey_slide(tissue, [_box_um(scene, frame) for scene in scenes], grid)
     workspace.store.put(f"{key}-tissue", found.asked.encode())
     return SurveyResponse(
         frame=messages.from_frame(frame),
