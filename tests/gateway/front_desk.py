@@ -5,6 +5,8 @@ import io
 import itertools
 import time
 
+from google.protobuf.message_factory import GetMessageClass
+
 from secondread.errors import SecondreadError
 from secondread.serving.service import Call, Policy, Site
 from secondread.serving.workspace import Workspace
@@ -25,6 +27,23 @@ _numbers = itertools.count()
 def model_file(note=""):
     manifest = Manifest(format=FORMAT, classes=["benign", "malignant"], notes=[note])
     return ModelFile(manifest, {"segmenter": b"s", "classifier": b"c"}).encode()
+
+
+def slide_result(verdict, classes=("benign", "malignant"), **fields):
+    """`verdict` is a class, a leaning as "benign?", "?" for cannot assess, or "unreadable"."""
+    result = result_pb2.Result(classes=classes, status=result_pb2.CANNOT_ASSESS, **fields)
+    if verdict == "unreadable":
+        result.error.code = "INVALID_ARGUMENT"
+    elif label := verdict.removesuffix("?"):
+        result.status = result_pb2.DECIDED if label == verdict else result_pb2.NEEDS_REVIEW
+        result.label = label
+        result.probabilities.update(dict.fromkeys(classes, 0.1 / (len(classes) - 1)) | {label: 0.9})
+    return result
+
+
+def words(verdict):
+    """The reverse of `slide_result`."""
+    return verdict.label + "?" * (verdict.status != result_pb2.DECIDED)
 
 
 def code_of(action, *arguments, **fields):
@@ -61,7 +80,7 @@ class MemoryStore(Store):
     def _write_if(self, key, data, condition):
         self.before_write(key)
         if allowed := condition():
-            self.objects[key] = data, Entry(key, len(data), time.time(), "")
+            self.objects[key] = data, Entry(key, len(data), time.time(), str(next(_numbers)))
         return allowed
 
     def put_stream(self, key, source, size):
@@ -104,14 +123,16 @@ class Desk:
         self.service = build(Site(store, self.workspace, 1, Policy(**policy)))
         self.ledger = Ledger(store, Registry(store), lease_s=600)
         if default_model:
+            self.ListCases()  # So that what a new store needs once is not among a test's writes.
             self.model = self.SetDefaultModel(sha256=self.add_model().sha256).sha256
 
     def __getattr__(self, method):
-        request = getattr(pb, f"{method}Request")
-        return lambda **fields: self.send(method, request(**fields))
+        request = GetMessageClass(self.service.descriptor.methods_by_name[method].input_type)
+        return lambda person="", **fields: self.send(method, request(**fields), person)
 
-    def send(self, method, request):
-        return self.service.handlers[method](request, Call("admin.test", method, "", lambda: True))
+    def send(self, method, request, person="", caller="admin.test"):
+        call = Call(caller, method, "", lambda: True, person=person)
+        return self.service.handlers[method](request, call)
 
     def add_model(self, note=""):
         return self.send("ImportModel", iter([pb.ImportModelRequest(data=model_file(note))]))
@@ -122,22 +143,48 @@ class Desk:
         request = pb.UploadSlideRequest(sha256=sha256, file_sizes=[len(data)], data=data)
         return self.send("UploadSlide", iter([request])).sha256
 
-    def submit(self, accession="", slides=None, request_id="", model=""):
-        inputs = [SlideInput(sha256=sha256) for sha256 in slides or [self.slide()]]
-        analysis = jobs_pb2.Analysis(slides=inputs, model=model)
+    def submit(self, accession="", slides=None, request_id="", model="", ids=(), trial=False):
+        """`ids` are a slide's each, as "SPECIMEN/SLIDE"."""
+        slides = slides or [self.slide() for _ in ids or [""]]
+        inputs = [SlideInput(sha256=sha256) for sha256 in slides]
+        for slide, both in zip(inputs, ids, strict=False):
+            slide.specimen_id, slide.slide_id = both.split("/")
+        analysis = jobs_pb2.Analysis(slides=inputs, model=model, trial=trial)
         spec = jobs_pb2.JobSpec(accession=accession, analysis=analysis)
         return self.SubmitJob(request_id=request_id, spec=spec)
 
-    def finish(self, job):
-        """Do what a scheduler and the workers would, leaving a cache and an artefact."""
-        record, _ = self.ledger.claim(job.id)
+    def commit(self, job, *verdicts, files=None, **fields):
+        """Do what a scheduler and the workers would, leaving a cache and artefacts."""
+        record, taken = self.ledger.claim(job.id)
+        if not taken:
+            return
         for sha256 in record.slides:
             self.workspace.store.put(slide_key(sha256, "cache/nuclei/0"), b"nuclei")
-        self.workspace.store.put(artefact_key(job.id, record.epoch, "0/result.json"), b"{}")
-        result = result_pb2.CaseResult(status=result_pb2.DECIDED, label="malignant", slides=[{}])
-        outcome = jobs_pb2.Job(result=result, artefacts=[{"name": "0/result.json"}])
+        files = files or {"0/result.json": b"{}"}
+        for name, data in files.items():
+            self.workspace.store.put(artefact_key(job.id, record.epoch, name), data)
+        inputs = self.ledger.spec(job.id).analysis.slides
+        verdicts = verdicts or ["malignant"] * max(len(inputs), 1)
+        slides = [slide_result(verdict, **fields) for verdict in verdicts]
+        result = result_pb2.CaseResult(slides=slides)
+        for field in ("status", "label"):
+            setattr(result, field, getattr(slides[0], field))
+        outcome = jobs_pb2.Job(result=result, artefacts=[{"name": name} for name in files])
         assert self.ledger.commit(job.id, record.epoch, outcome)
+
+    def finish(self, job, *verdicts, **fields):
+        self.commit(job, *verdicts, **fields)
         return self.ledger.settle(self.ledger.get(job.id)).job
+
+    def read(self, accession, verdict, ids="/", **fields):
+        """One more slide for a case, from submission to its result."""
+        return self.finish(self.submit(accession, ids=[ids]), verdict, **fields)
+
+    def issued(self, page_size=100):
+        results, cursor = [], ""
+        while (page := self.ListCaseResults(cursor=cursor, page_size=page_size)).cursor != cursor:
+            results, cursor = [*results, *page.results], page.cursor
+        return results
 
     def completed(self, page_size=100):
         ids, cursor = [], ""

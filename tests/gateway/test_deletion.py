@@ -14,9 +14,11 @@ CASE = "S27-0042"
 
 
 def what_is_left(desk):
-    """Everything that is not a model, an audit record, the log, a note or an emptied record."""
-    kept = ("models/", "audit/", "completions/", "deletions/", "index/key")
-    keys = {key for key in desk.stored() if not key.startswith(kept)}
+    """Everything that is not a model, an audit record, a log, a note or an emptied record."""
+    kept = ("models/", "audit/", "completions/", "results/", "deletions/", "index/key")
+    keys = {key for key in desk.stored() if not key.startswith((*kept, "index/cases-made"))}
+    if not desk.ListCases().total:
+        keys -= desk.stored("index/worklist/")
     return {key for key in keys if not key.endswith("/record") or len(desk.store.get(key)) > 47}
 
 
@@ -111,12 +113,13 @@ def meeting(desk, writes, other):
     return happened
 
 
-@pytest.mark.parametrize("writes", range(2, 7))
+@pytest.mark.parametrize("writes", range(2, 10))
 def test_a_deletion_during_the_case_s_submission_leaves_nothing(writes):
     desk = Desk(MemoryStore())
     slides = [desk.slide()]
     meeting(desk, writes, lambda: desk.DeleteCase(accession=CASE))
-    assert code_of(desk.submit, CASE, slides) == Code.NOT_FOUND
+    queued = writes > 6  # By then the job has been taken, and is deleted like any other.
+    assert code_of(desk.submit, CASE, slides) == (None if queued else Code.NOT_FOUND)
     assert not what_is_left(desk)
 
 

@@ -17,15 +17,45 @@ TURNAROUND = Histogram(
 JOBS = Counter("secondread_jobs", "Jobs that this gateway finished.", ["kind", "state"])
 RESULTS = Counter("secondread_results", "Slides given a verdict.", ["status"])
 
+VERDICTS = Counter(
+    "secondread_slide_verdicts",
+    "Slides given a verdict. The label is the class or the leaning.",
+    ["status", "label", "model", "scanner"],
+)
+
+
+class Bounded:
+    """Values for a label: the first few that are seen, cut short, and then "other"."""
+
+    def __init__(self, most: int, letters: int) -> None:
+        self._most, self._letters = most, letters
+        self._seen: set[str] = set()
+
+    def label(self, text: str) -> str:
+        text = text[: self._letters]
+        if len(self._seen) < self._most:
+            self._seen.add(text)
+        return text if text in self._seen else "other"
+
+
+MODELS, SCANNERS, CLASSES = Bounded(20, 12), Bounded(20, 60), Bounded(40, 40)
+
 for _status in Status.keys()[1:]:
     RESULTS.labels(_status)
 
 
 def count_finished(job: Job) -> None:
-    JOBS.labels(job.kind, JobState.Name(job.state)).inc()
+    """A trial's verdicts are not counted."""
+    kind = "trial" if job.trial else job.kind
+    JOBS.labels(kind, JobState.Name(job.state)).inc()
     milliseconds = job.finish_time.ToMilliseconds() - job.create_time.ToMilliseconds()
-    TURNAROUND.labels(job.kind).observe(milliseconds / 1000)
+    TURNAROUND.labels(kind).observe(milliseconds / 1000)
     for result in job.result.slides:
-        RESULTS.labels(Status.Name(result.status)).inc()
+        if not job.trial:
+            status, scanner = Status.Name(result.status), SCANNERS.label(result.origin.scanner)
+            RESULTS.labels(status).inc()
+            VERDICTS.labels(
+                status, CLASSES.label(result.label), MODELS.label(job.model), scanner
+            ).inc()
         MEGAPIXELS.labels("gateway").inc(result.coverage.scored_um2 / 0.5**2 / 1e6)
         NUCLEI.labels("gateway").inc(result.nuclei)

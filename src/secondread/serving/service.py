@@ -47,6 +47,8 @@ class Policy:
     keep_uploads_days: float | None = None
     keep_results_days: float | None = None
     keep_audit_days: float | None = None
+    web: str = ""
+    """The desk's URL, for links to cases."""
 
 
 @dataclass(frozen=True)

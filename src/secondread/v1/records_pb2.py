@@ -23,20 +23,42 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from secondread.v1 import cases_pb2 as secondread_dot_v1_dot_cases__pb2
+from secondread.v1 import gateway_pb2 as secondread_dot_v1_dot_gateway__pb2
 from secondread.v1 import jobs_pb2 as secondread_dot_v1_dot_jobs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/records.proto\x12\rsecondread.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18secondread/v1/jobs.proto\"W\n\tSlideFile\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06\x62ucket\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04size\x18\x04 \x01(\x04\x12\x0f\n\x07version\x18\x05 \x01(\t\"v\n\x0bSlideRecord\x12\'\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x18.secondread.v1.SlideFile\x12,\n\x08use_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08removing\x18\x03 \x01(\x08\"\xdc\x01\n\tJobRecord\x12\x1f\n\x03job\x18\x01 \x01(\x0b\x32\x12.secondread.v1.Job\x12\x13\n\x0bspec_sha256\x18\x02 \x01(\t\x12\x0e\n\x06slides\x18\x03 \x03(\t\x12\r\n\x05\x65poch\x18\x04 \x01(\r\x12\x30\n\x0clease_expiry\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttakeovers\x18\x06 \x01(\r\x12\x12\n\ncompletion\x18\x07 \x01(\x04\x12\x0f\n\x07\x64\x65leted\x18\x08 \x01(\x08\x12\x10\n\x08\x63\x61se_key\x18\t \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/records.proto\x12\rsecondread.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19secondread/v1/cases.proto\x1a\x1bsecondread/v1/gateway.proto\x1a\x18secondread/v1/jobs.proto\"W\n\tSlideFile\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0e\n\x06\x62ucket\x18\x02 \x01(\t\x12\x0e\n\x06offset\x18\x03 \x01(\x04\x12\x0c\n\x04size\x18\x04 \x01(\x04\x12\x0f\n\x07version\x18\x05 \x01(\t\"v\n\x0bSlideRecord\x12\'\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x18.secondread.v1.SlideFile\x12,\n\x08use_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08removing\x18\x03 \x01(\x08\"\xa3\x02\n\tJobRecord\x12\x1f\n\x03job\x18\x01 \x01(\x0b\x32\x12.secondread.v1.Job\x12\x13\n\x0bspec_sha256\x18\x02 \x01(\t\x12\x0e\n\x06slides\x18\x03 \x03(\t\x12\r\n\x05\x65poch\x18\x04 \x01(\r\x12\x30\n\x0clease_expiry\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\ttakeovers\x18\x06 \x01(\r\x12\x12\n\ncompletion\x18\x07 \x01(\x04\x12\x0f\n\x07\x64\x65leted\x18\x08 \x01(\x08\x12\x10\n\x08\x63\x61se_key\x18\t \x01(\t\x12\x0f\n\x07settled\x18\n \x01(\x08\x12\x11\n\tshadow_of\x18\x0b \x01(\t\x12\r\n\x05owner\x18\x0c \x01(\t\x12\x12\n\nwhole_case\x18\r \x01(\x08\"\xd7\x01\n\nCaseRecord\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.secondread.v1.Case\x12\x14\n\x0cslides_added\x18\x02 \x01(\r\x12/\n\rshadow_slides\x18\x03 \x03(\x0b\x32\x18.secondread.v1.CaseSlide\x12\x31\n\ractivity_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cissued_basis\x18\x05 \x01(\t\x12\x16\n\x0ereviewed_basis\x18\x06 \x01(\t\"\xe3\x01\n\x0cSlideFigures\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07scanner\x18\x02 \x01(\t\x12\x14\n\x0cuncalibrated\x18\x03 \x01(\x08\x12\x16\n\tsuspicion\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x1d\n\x10score_percentile\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x1a\n\rlook_distance\x18\x06 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rsubmit_time_s\x18\x07 \x01(\x03\x42\x0c\n\n_suspicionB\x13\n\x11_score_percentileB\x10\n\x0e_look_distance\"\xeb\x01\n\x07\x43\x61seRow\x12!\n\x04\x63\x61se\x18\x01 \x01(\x0b\x32\x13.secondread.v1.Case\x12\x13\n\x0b\x61nswered_by\x18\x02 \x03(\t\x12+\n\x06slides\x18\x03 \x03(\x0b\x32\x1b.secondread.v1.SlideFigures\x12\x19\n\x0cturnaround_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\'\n\x07opinion\x18\x05 \x01(\x0e\x32\x16.secondread.v1.Opinion\x12&\n\x06shadow\x18\x06 \x01(\x0b\x32\x16.secondread.v1.CaseRowB\x0f\n\r_turnaround_s\"\x9c\x01\n\rWorklistShard\x12\x34\n\x04rows\x18\x01 \x03(\x0b\x32&.secondread.v1.WorklistShard.RowsEntry\x12\x10\n\x08revision\x18\x02 \x01(\x04\x1a\x43\n\tRowsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.secondread.v1.CaseRow:\x02\x38\x01\"A\n\x0bStateRecord\x12#\n\x05state\x18\x01 \x01(\x0b\x32\x14.secondread.v1.State\x12\r\n\x05\x63\x61ses\x18\x02 \x03(\t\"\x93\x01\n\tListAudit\x12*\n\x06record\x18\x01 \x01(\x0b\x32\x1a.secondread.v1.AuditRecord\x12.\n\x03ids\x18\x02 \x03(\x0b\x32!.secondread.v1.ListAudit.IdsEntry\x1a*\n\x08IdsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'secondread.v1.records_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SLIDEFILE']._serialized_start=105
-  _globals['_SLIDEFILE']._serialized_end=192
-  _globals['_SLIDERECORD']._serialized_start=194
-  _globals['_SLIDERECORD']._serialized_end=312
-  _globals['_JOBRECORD']._serialized_start=315
-  _globals['_JOBRECORD']._serialized_end=535
+  _globals['_WORKLISTSHARD_ROWSENTRY']._loaded_options = None
+  _globals['_WORKLISTSHARD_ROWSENTRY']._serialized_options = b'8\001'
+  _globals['_LISTAUDIT_IDSENTRY']._loaded_options = None
+  _globals['_LISTAUDIT_IDSENTRY']._serialized_options = b'8\001'
+  _globals['_SLIDEFILE']._serialized_start=161
+  _globals['_SLIDEFILE']._serialized_end=248
+  _globals['_SLIDERECORD']._serialized_start=250
+  _globals['_SLIDERECORD']._serialized_end=368
+  _globals['_JOBRECORD']._serialized_start=371
+  _globals['_JOBRECORD']._serialized_end=662
+  _globals['_CASERECORD']._serialized_start=665
+  _globals['_CASERECORD']._serialized_end=880
+  _globals['_SLIDEFIGURES']._serialized_start=883
+  _globals['_SLIDEFIGURES']._serialized_end=1110
+  _globals['_CASEROW']._serialized_start=1113
+  _globals['_CASEROW']._serialized_end=1348
+  _globals['_WORKLISTSHARD']._serialized_start=1351
+  _globals['_WORKLISTSHARD']._serialized_end=1507
+  _globals['_WORKLISTSHARD_ROWSENTRY']._serialized_start=1440
+  _globals['_WORKLISTSHARD_ROWSENTRY']._serialized_end=1507
+  _globals['_STATERECORD']._serialized_start=1509
+  _globals['_STATERECORD']._serialized_end=1574
+  _globals['_LISTAUDIT']._serialized_start=1577
+  _globals['_LISTAUDIT']._serialized_end=1724
+  _globals['_LISTAUDIT_IDSENTRY']._serialized_start=1682
+  _globals['_LISTAUDIT_IDSENTRY']._serialized_end=1724
 # @@protoc_insertion_point(module_scope)

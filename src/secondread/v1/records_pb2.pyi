@@ -8,6 +8,8 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from secondread.v1 import cases_pb2 as _cases_pb2
+from secondread.v1 import gateway_pb2 as _gateway_pb2
 from secondread.v1 import jobs_pb2 as _jobs_pb2
 import builtins as _builtins
 import sys
@@ -107,6 +109,10 @@ class JobRecord(_message.Message):
     COMPLETION_FIELD_NUMBER: _builtins.int
     DELETED_FIELD_NUMBER: _builtins.int
     CASE_KEY_FIELD_NUMBER: _builtins.int
+    SETTLED_FIELD_NUMBER: _builtins.int
+    SHADOW_OF_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    WHOLE_CASE_FIELD_NUMBER: _builtins.int
     spec_sha256: _builtins.str
     """Of the request, to recognise it when it is sent again."""
     epoch: _builtins.int
@@ -119,6 +125,14 @@ class JobRecord(_message.Message):
     """A tombstone."""
     case_key: _builtins.str
     """The keyed hash of the accession."""
+    settled: _builtins.bool
+    """For a trial, which has no place in the log: it shows as finished."""
+    shadow_of: _builtins.str
+    """For the shadow model's job: the job whose slides it reads."""
+    owner: _builtins.str
+    """The embedded gateway that runs it, or "deployed". Empty in format 1."""
+    whole_case: _builtins.bool
+    """In a note of deletion: its case goes with it."""
     @_builtins.property
     def job(self) -> _jobs_pb2.Job:
         """As callers see it. In a tombstone, the id alone."""
@@ -143,11 +157,301 @@ class JobRecord(_message.Message):
         completion: _builtins.int = ...,
         deleted: _builtins.bool = ...,
         case_key: _builtins.str = ...,
+        settled: _builtins.bool = ...,
+        shadow_of: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        whole_case: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "lease_expiry", b"lease_expiry"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_key", b"case_key", "completion", b"completion", "deleted", b"deleted", "epoch", b"epoch", "job", b"job", "lease_expiry", b"lease_expiry", "slides", b"slides", "spec_sha256", b"spec_sha256", "takeovers", b"takeovers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_key", b"case_key", "completion", b"completion", "deleted", b"deleted", "epoch", b"epoch", "job", b"job", "lease_expiry", b"lease_expiry", "owner", b"owner", "settled", b"settled", "shadow_of", b"shadow_of", "slides", b"slides", "spec_sha256", b"spec_sha256", "takeovers", b"takeovers", "whole_case", b"whole_case"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobRecord: _TypeAlias = JobRecord  # noqa: Y015
+
+@_typing.final
+class CaseRecord(_message.Message):
+    """A case. It changes by compare-and-swap alone, and is emptied when it is deleted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_FIELD_NUMBER: _builtins.int
+    SLIDES_ADDED_FIELD_NUMBER: _builtins.int
+    SHADOW_SLIDES_FIELD_NUMBER: _builtins.int
+    ACTIVITY_TIME_FIELD_NUMBER: _builtins.int
+    ISSUED_BASIS_FIELD_NUMBER: _builtins.int
+    REVIEWED_BASIS_FIELD_NUMBER: _builtins.int
+    slides_added: _builtins.int
+    """The last slide number given out."""
+    issued_basis: _builtins.str
+    """What the latest result stood on, to tell when another is due."""
+    reviewed_basis: _builtins.str
+    """What the latest opinion stood on, to tell when it is out of date."""
+    @_builtins.property
+    def case(self) -> _cases_pb2.Case:
+        """As callers see it, but for its link."""
+
+    @_builtins.property
+    def shadow_slides(self) -> _containers.RepeatedCompositeFieldContainer[_cases_pb2.CaseSlide]:
+        """What the shadow model made of the slides, by number."""
+
+    @_builtins.property
+    def activity_time(self) -> _timestamp_pb2.Timestamp:
+        """Its latest order or slide, where the wait starts."""
+
+    def __init__(
+        self,
+        *,
+        case: _cases_pb2.Case | None = ...,
+        slides_added: _builtins.int = ...,
+        shadow_slides: _abc.Iterable[_cases_pb2.CaseSlide] | None = ...,
+        activity_time: _timestamp_pb2.Timestamp | None = ...,
+        issued_basis: _builtins.str = ...,
+        reviewed_basis: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["activity_time", b"activity_time", "case", b"case"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_time", b"activity_time", "case", b"case", "issued_basis", b"issued_basis", "reviewed_basis", b"reviewed_basis", "shadow_slides", b"shadow_slides", "slides_added", b"slides_added"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CaseRecord: _TypeAlias = CaseRecord  # noqa: Y015
+
+@_typing.final
+class SlideFigures(_message.Message):
+    """What lists and statistics need of one slide that counts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    SCANNER_FIELD_NUMBER: _builtins.int
+    UNCALIBRATED_FIELD_NUMBER: _builtins.int
+    SUSPICION_FIELD_NUMBER: _builtins.int
+    SCORE_PERCENTILE_FIELD_NUMBER: _builtins.int
+    LOOK_DISTANCE_FIELD_NUMBER: _builtins.int
+    SUBMIT_TIME_S_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The model's sha256."""
+    scanner: _builtins.str
+    """Maker and model."""
+    uncalibrated: _builtins.bool
+    """The model was not calibrated on its source."""
+    suspicion: _builtins.float
+    """1 less the mildest class's probability."""
+    score_percentile: _builtins.float
+    """As in Result."""
+    look_distance: _builtins.float
+    """As in Result."""
+    submit_time_s: _builtins.int
+    """Seconds since 1970."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        scanner: _builtins.str = ...,
+        uncalibrated: _builtins.bool = ...,
+        suspicion: _builtins.float | None = ...,
+        score_percentile: _builtins.float | None = ...,
+        look_distance: _builtins.float | None = ...,
+        submit_time_s: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance", "_score_percentile", b"_score_percentile", "_suspicion", b"_suspicion", "look_distance", b"look_distance", "score_percentile", b"score_percentile", "suspicion", b"suspicion"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance", "_score_percentile", b"_score_percentile", "_suspicion", b"_suspicion", "look_distance", b"look_distance", "model", b"model", "scanner", b"scanner", "score_percentile", b"score_percentile", "submit_time_s", b"submit_time_s", "suspicion", b"suspicion", "uncalibrated", b"uncalibrated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__look_distance: _TypeAlias = _typing.Literal["look_distance"]  # noqa: Y015
+    _WhichOneofArgType__look_distance: _TypeAlias = _typing.Literal["_look_distance", b"_look_distance"]  # noqa: Y015
+    _WhichOneofReturnType__score_percentile: _TypeAlias = _typing.Literal["score_percentile"]  # noqa: Y015
+    _WhichOneofArgType__score_percentile: _TypeAlias = _typing.Literal["_score_percentile", b"_score_percentile"]  # noqa: Y015
+    _WhichOneofReturnType__suspicion: _TypeAlias = _typing.Literal["suspicion"]  # noqa: Y015
+    _WhichOneofArgType__suspicion: _TypeAlias = _typing.Literal["_suspicion", b"_suspicion"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__look_distance) -> _WhichOneofReturnType__look_distance | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score_percentile) -> _WhichOneofReturnType__score_percentile | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__suspicion) -> _WhichOneofReturnType__suspicion | None: ...
+
+Global___SlideFigures: _TypeAlias = SlideFigures  # noqa: Y015
+
+@_typing.final
+class CaseRow(_message.Message):
+    """What lists and statistics need of a case. It can be made again from the case's record."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CASE_FIELD_NUMBER: _builtins.int
+    ANSWERED_BY_FIELD_NUMBER: _builtins.int
+    SLIDES_FIELD_NUMBER: _builtins.int
+    TURNAROUND_S_FIELD_NUMBER: _builtins.int
+    OPINION_FIELD_NUMBER: _builtins.int
+    SHADOW_FIELD_NUMBER: _builtins.int
+    turnaround_s: _builtins.float
+    """From the last slide's submission to the first result."""
+    opinion: _cases_pb2.Opinion.ValueType
+    """The latest."""
+    @_builtins.property
+    def case(self) -> _cases_pb2.Case:
+        """As lists give it."""
+
+    @_builtins.property
+    def answered_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of a blind case: the people who have given their own class."""
+
+    @_builtins.property
+    def slides(self) -> _containers.RepeatedCompositeFieldContainer[Global___SlideFigures]:
+        """Those that were read and count."""
+
+    @_builtins.property
+    def shadow(self) -> Global___CaseRow:
+        """As the shadow model read it, once it has read every slide."""
+
+    def __init__(
+        self,
+        *,
+        case: _cases_pb2.Case | None = ...,
+        answered_by: _abc.Iterable[_builtins.str] | None = ...,
+        slides: _abc.Iterable[Global___SlideFigures] | None = ...,
+        turnaround_s: _builtins.float | None = ...,
+        opinion: _cases_pb2.Opinion.ValueType = ...,
+        shadow: Global___CaseRow | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_turnaround_s", b"_turnaround_s", "case", b"case", "shadow", b"shadow", "turnaround_s", b"turnaround_s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_turnaround_s", b"_turnaround_s", "answered_by", b"answered_by", "case", b"case", "opinion", b"opinion", "shadow", b"shadow", "slides", b"slides", "turnaround_s", b"turnaround_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__turnaround_s: _TypeAlias = _typing.Literal["turnaround_s"]  # noqa: Y015
+    _WhichOneofArgType__turnaround_s: _TypeAlias = _typing.Literal["_turnaround_s", b"_turnaround_s"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__turnaround_s) -> _WhichOneofReturnType__turnaround_s | None: ...
+
+Global___CaseRow: _TypeAlias = CaseRow  # noqa: Y015
+
+@_typing.final
+class WorklistShard(_message.Message):
+    """One of the fixed number of objects that the rows are spread over."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RowsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___CaseRow: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___CaseRow | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    """Rises with each write."""
+    @_builtins.property
+    def rows(self) -> _containers.MessageMap[_builtins.str, Global___CaseRow]:
+        """By case id."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Mapping[_builtins.str, Global___CaseRow] | None = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorklistShard: _TypeAlias = WorklistShard  # noqa: Y015
+
+@_typing.final
+class StateRecord(_message.Message):
+    """An integration's own value."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: _builtins.int
+    CASES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def state(self) -> _cases_pb2.State:
+        """As callers see it."""
+
+    @_builtins.property
+    def cases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the cases that it is deleted with."""
+
+    def __init__(
+        self,
+        *,
+        state: _cases_pb2.State | None = ...,
+        cases: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["state", b"state"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StateRecord: _TypeAlias = StateRecord  # noqa: Y015
+
+@_typing.final
+class ListAudit(_message.Message):
+    """One call that listed several cases, until it is filed under each."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class IdsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RECORD_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def record(self) -> _gateway_pb2.AuditRecord:
+        """With no ids."""
+
+    @_builtins.property
+    def ids(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By case id: what was shown of that case, separated by spaces."""
+
+    def __init__(
+        self,
+        *,
+        record: _gateway_pb2.AuditRecord | None = ...,
+        ids: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "record", b"record"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAudit: _TypeAlias = ListAudit  # noqa: Y015

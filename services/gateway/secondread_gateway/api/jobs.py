@@ -1,6 +1,5 @@
-"""Submitting, following, fetching and deleting jobs."""
+"""Submitting, following and deleting jobs."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -8,17 +7,18 @@ from functools import partial
 from secondread.errors import Code, SecondreadError
 from secondread.serving.service import Call, Site
 from secondread.store import sources
-from secondread.store.records import load, slide_key
+from secondread.store.records import job_key, load, slide_key
 from secondread.v1 import gateway_pb2 as pb
 from secondread.v1.jobs_pb2 import Job, JobSpec
 from secondread.v1.records_pb2 import JobRecord, SlideRecord
 from secondread.v1.result_pb2 import CaseResult
 from secondread_gateway.api import checks
 from secondread_gateway.api.audit import Audit
-from secondread_gateway.api.fhir import diagnostic_report
-from secondread_gateway.api.paging import page, page_size
+from secondread_gateway.api.case_checks import MAX_SLIDES_IN_ALL, at_most
+from secondread_gateway.api.paging import cursor_number, page, page_size
+from secondread_gateway.cases.states import States
 from secondread_gateway.jobs import deletion, indexes
-from secondread_gateway.jobs.ledger import FINAL, Ledger, artefact_key, no_such_job, visible
+from secondread_gateway.jobs.ledger import FINAL, Ledger, no_such_job, visible
 from secondread_gateway.jobs.scheduler import Scheduler
 from secondread_gateway.models.registry import Registry
 
@@ -47,12 +47,17 @@ class Jobs:
 
     def _admit(self, spec: JobSpec, slides: Iterable[str]) -> str:
         """Refuse a new job, or give the model that it is to use from now on."""
-        lane = indexes.lane_of(Job(kind=spec.WhichOneof("kind") or ""))
+        lane = indexes.lane_of(Job(kind=spec.WhichOneof("kind") or "", trial=spec.analysis.trial))
         if self._scheduler.depth(lane) >= self._policy.max_queued:
             raise SecondreadError(
                 f"The queue is full, with {self._policy.max_queued} jobs. Try again later.",
                 Code.BUSY,
             )
+        if spec.accession and (
+            found := self._ledger.cases.find(self._ledger.hashes.case(spec.accession))
+        ):
+            slides_in_all = len(found.case.slides) + len(spec.analysis.slides)
+            at_most(slides_in_all, MAX_SLIDES_IN_ALL, "slides in a case, over all its jobs")
         self._store.each(partial(sources.registered, self._store), slides)
         return checks.admit(spec, self._registry)
 
@@ -89,55 +94,46 @@ class Jobs:
     def completions(
         self, request: pb.ListCompletionsRequest, call: Call
     ) -> pb.ListCompletionsResponse:
-        cursor = request.cursor or "0"
-        if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 16):
-            raise SecondreadError("That is not a cursor. Send the one from the call before.")
-        records = self._ledger.completions.since(int(cursor), page_size(request.page_size))
+        cursor = cursor_number(request.cursor)
+        records = self._ledger.completions.since(cursor, page_size(request.page_size))
         return pb.ListCompletionsResponse(
             jobs=self._listed(filter(None, records), call),
-            cursor=str(int(cursor) + len(records)) if records else request.cursor,
+            cursor=str(cursor + len(records)) if records else request.cursor,
         )
-
-    def fetch(self, request: pb.FetchArtefactRequest, call: Call) -> Iterator[pb.Chunk]:
-        record = self._ledger.get(request.id)
-        if all(artefact.name != request.name for artefact in self._shown(record, call).artefacts):
-            raise SecondreadError("The job has no artefact of that name.", Code.NOT_FOUND)
-        key = artefact_key(request.id, record.epoch, request.name)
-        return (pb.Chunk(data=chunk) for chunk in self._store.chunks(key))
-
-    def report(self, request: pb.GetDiagnosticReportRequest, call: Call) -> pb.DiagnosticReport:
-        job = self._shown(self._ledger.get(request.id), call)
-        if not job.HasField("result"):
-            raise SecondreadError(
-                "Only an analysis that has succeeded has a report.", Code.NOT_READY
-            )
-        return pb.DiagnosticReport(json=json.dumps(diagnostic_report(job), ensure_ascii=False))
 
     def delete(self, request: pb.DeleteCaseRequest, call: Call) -> pb.DeleteCaseResponse:
         """It can be sent again, and then finishes whatever was cut short."""
-        accession, found = request.accession, {}
+        accession, keys, cases = request.accession, [], self._ledger.cases
         if accession:
-            folder = indexes.by_case(self._ledger.hashes.case(accession))
-            keys = [entry.key for entry in self._store.list(folder)]
-            found = {key: r for key, r in zip(keys, self._records(keys), strict=True) if r}
-            # A key left by a submission that was cut short may name another case's job.
-            ours = (r for r in found.values() if r.deleted or r.job.accession == accession)
-            records = {record.job.id: record for record in ours}
+            case_id = self._ledger.hashes.case(accession)
+            found = [entry.key for entry in self._store.list(indexes.by_case(case_id))]
+            records = {}
+            for key, record in zip(found, self._records(found), strict=True):
+                job_id = indexes.job_in(key)
+                if record or self._store.exists(job_key(job_id)):  # A damaged one reads as none.
+                    keys.append(key)
+                    # A key left by a submission that was cut short may name another case's job.
+                    if not record or record.deleted or record.job.accession == accession:
+                        records[job_id] = record or JobRecord()
         elif record := self._ledger.find(request.id):
             accession, records = record.job.accession, {request.id: record}
+            if shadow := self._ledger.find(self._ledger.hashes.shadow_job(request.id)):
+                records[shadow.job.id] = shadow
         elif request.id:
             raise no_such_job()
         else:
             raise SecondreadError("Name the case to delete, by its accession or a job's id.")
         self._audit.note(call, records, accession)
-        slides = set[str]()
+        slides = deletion.delete_jobs(self._store, list(records), bool(request.accession))
         for job_id in records:
-            slides.update(deletion.delete_job(self._store, job_id))
             self._scheduler.interrupt(job_id)
-        self._store.each(self._store.delete, found)
+        if request.accession:
+            cases.erase(case_id)
+            States(self._store, self._ledger.hashes).delete_with_case(case_id)
+        self._store.each(self._store.delete, keys)
         users = self._store.each(self._users_if_kept, slides)
         return pb.DeleteCaseResponse(
-            jobs=sum(not record.deleted for record in records.values()),
+            jobs=sum(not (record.deleted or record.shadow_of) for record in records.values()),
             slides=users.count(None),
             kept_for=sorted({job for jobs in users for job in jobs or ()})[:_MOST_NAMED],
         )
@@ -158,15 +154,12 @@ class Jobs:
         return visible(record)
 
     def _listed(self, records: Iterable[JobRecord], call: Call) -> Iterator[Job]:
-        jobs = [visible(record) for record in records if not record.deleted]
+        jobs = [visible(record) for record in records if not (record.deleted or record.shadow_of)]
         by_accession = defaultdict(list)
         for job in jobs:
             by_accession[job.accession].append(job.id)
             job.ClearField("artefacts")
             if job.HasField("result"):
                 job.result.CopyFrom(CaseResult(status=job.result.status, label=job.result.label))
-        self._store.each(
-            lambda accession: self._audit.note(call, by_accession[accession], accession),
-            by_accession,
-        )
+        self._audit.note_list(call, by_accession)
         return iter(jobs)

@@ -20,3 +20,9 @@ def page(store: Store, folder: str, size: int, token: str) -> tuple[list[str], s
     size = page_size(size)
     keys = [entry.key for entry in store.first(folder, size + 1, token and folder + token)]
     return keys[:size], keys[size - 1].removeprefix(folder) if len(keys) > size else ""
+
+
+def cursor_number(cursor: str) -> int:
+    if not re.fullmatch("[0-9]{0,15}", cursor):
+        raise SecondreadError("That is not a cursor. Send the one from the call before.")
+    return int(cursor or 0)

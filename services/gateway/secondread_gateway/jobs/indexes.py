@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from secondread.errors import Code, SecondreadError
 from secondread.serving.service import LANES
 from secondread.store import Store
+from secondread.store.checksums import verified, with_checksum
 from secondread.store.records import slide_key
 from secondread.v1.jobs_pb2 import Job
 
-BY_TIME, QUEUE = "index/time/", "queue/"
-_SECRET = "index/key"
+BY_TIME, BY_CASE, QUEUE = "index/time/", "index/cases/", "queue/"
+_SECRET, _SECRET_COPY = "index/key", "index/key-copy"
+_SECRET_BYTES = 32
 _END_OF_TIME_US = 10**16 - 1
 
 
@@ -24,15 +27,33 @@ class KeyedHashes:
 
     @cached_property
     def _secret(self) -> bytes:
+        """A wrong secret would hide every case, so a copy of it carries a checksum."""
+        copy = self._store.read(_SECRET_COPY)
+        if copy and (secret := verified(copy[0])):
+            return secret
         if not self._store.exists(_SECRET):
-            self._store.create(_SECRET, secrets.token_bytes(32))
-        return self._store.get(_SECRET)
+            self._store.create(_SECRET, secrets.token_bytes(_SECRET_BYTES))
+        if len(secret := self._store.get(_SECRET)) != _SECRET_BYTES:
+            raise SecondreadError(
+                f"The store's record {_SECRET} is damaged. Restore it from a backup.", Code.INTERNAL
+            )
+        self._store.put(_SECRET_COPY, with_checksum(secret))
+        return secret
 
     def case(self, accession: str) -> str:
         return self._hash(f"case {accession}")
 
     def job(self, request_id: str) -> str:
         return self._hash(f"request {request_id}")
+
+    def shadow_job(self, job_id: str) -> str:
+        return self._hash(f"shadow {job_id}")
+
+    def patient(self, patient_id: str) -> str:
+        return self._hash(f"patient {patient_id.strip()}")
+
+    def state(self, key: str) -> str:
+        return self._hash(f"state {key}")
 
     def _hash(self, text: str) -> str:
         return hmac.digest(self._secret, text.encode(), "sha256").hex()[:32]
@@ -48,8 +69,12 @@ class Waiting:
     job_id: str
 
 
+def is_research(job: Job) -> bool:
+    return job.kind not in ("analysis", "segmentation", "dearraying", "encoding")
+
+
 def lane_of(job: Job) -> str:
-    return LANES[job.kind not in ("analysis", "segmentation", "dearraying", "encoding")]
+    return LANES[is_research(job) or job.trial]
 
 
 def newest_first(job: Job) -> str:
@@ -61,7 +86,7 @@ def job_in(key: str) -> str:
 
 
 def by_case(case_key: str) -> str:
-    return f"index/cases/{case_key}/"
+    return f"{BY_CASE}{case_key}/"
 
 
 def users_of(sha256: str) -> str:

@@ -1,39 +1,37 @@
 """A slow walk over the store that expires what is past its retention, and counts the rest."""
 
-import logging
-import threading
 import time
 from collections import Counter
 
-from secondread.serving.logs import as_error, log
 from secondread.serving.service import Policy
 from secondread.store import Entry, Store
 from secondread.store.records import encode, job_key, load, update
 from secondread.store.usage import KINDS, kind_of
-from secondread.v1.records_pb2 import JobRecord, SlideRecord
+from secondread.v1.records_pb2 import CaseRecord, JobRecord, SlideRecord
 from secondread_gateway import metrics
+from secondread_gateway.cases.casebook import Casebook
 from secondread_gateway.jobs import deletion, indexes
+from secondread_gateway.jobs.ledger import is_settled
 
-_SWEEP_EVERY_S = 300
 _WALK_EVERY_S = 900
 _REST_PER_WALK = 20  # A large store is walked less often, so that walking costs little.
 _DAY_S = 86_400
 _REMOVING_BYTES = len(encode(SlideRecord(removing=True)))
+_EMPTY_CASE_BYTES = len(encode(CaseRecord()))
 
 
-def keep_up(store: Store, policy: Policy, stopping: threading.Event) -> None:
-    next_walk = 0.0
-    while not stopping.is_set():
-        try:
-            deletion.finish_deletions(store)
-            if (started := time.time()) >= next_walk:
-                sizes = expire(store, policy, started)
-                for kind in KINDS:
-                    metrics.STORED_BYTES.labels(kind).set(sizes[kind])
-                next_walk = started + max(_WALK_EVERY_S, _REST_PER_WALK * (time.time() - started))
-        except Exception as error:
-            log("upkeep failed", logging.WARNING, code=as_error(error).code.value)
-        stopping.wait(_SWEEP_EVERY_S)
+class Retention:
+    def __init__(self, store: Store, policy: Policy) -> None:
+        self._store, self._policy, self._next_walk = store, policy, 0.0
+
+    def keep_up(self) -> None:
+        deletion.finish_deletions(self._store)
+        if (started := time.time()) >= self._next_walk:
+            sizes = expire(self._store, self._policy, started)
+            for kind in KINDS:
+                metrics.STORED_BYTES.labels(kind).set(sizes[kind])
+            rest_s = _REST_PER_WALK * (time.time() - started)
+            self._next_walk = started + max(_WALK_EVERY_S, rest_s)
 
 
 def expire(store: Store, policy: Policy, now: float) -> Counter[str]:
@@ -61,6 +59,10 @@ def expire(store: Store, policy: Policy, now: float) -> Counter[str]:
                     deletion.remove_slide(store, sha256, entry.modified + 1, spare_if_used=False)
             case ["jobs", job_id, "spec"] if past(entry, policy.keep_results_days):
                 _expire_result(store, job_id, now - (policy.keep_results_days or 0) * _DAY_S)
+            case ["cases", _, case_id, "record"] if past(entry, policy.keep_results_days):
+                if entry.size > _EMPTY_CASE_BYTES:
+                    Casebook(store).erase(case_id)
+    store.abort_writes("", now - _DAY_S)
     return sizes
 
 
@@ -68,7 +70,7 @@ def _expire_result(store: Store, job_id: str, finished_before: float) -> None:
     """The record stays, with its slides, so that the case can still be deleted."""
 
     def due(record: JobRecord) -> bool:
-        return bool(record.completion) and record.job.finish_time.seconds < finished_before
+        return is_settled(record) and record.job.finish_time.seconds < finished_before
 
     def strip(record: JobRecord) -> bool:
         for field in ("result", "artefacts", "notes"):
@@ -79,3 +81,4 @@ def _expire_result(store: Store, job_id: str, finished_before: float) -> None:
     if due(update(store, job_key(job_id), JobRecord, strip)):
         store.delete_all(job_key(job_id, "artefacts/"))
         store.delete(job_key(job_id, "spec"))
+        store.forget_versions(job_key(job_id, ""))

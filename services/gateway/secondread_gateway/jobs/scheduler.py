@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from secondread.errors import Code, SecondreadError
 from secondread.messages import from_error
@@ -46,6 +47,9 @@ class Scheduler:
         """Embedded jobs whose end could not be recorded, as on a full disk."""
 
     def start(self) -> None:
+        if self._ledger.owner:  # Now, so that the first answer is already right.
+            with suppress(SecondreadError):
+                self.scan()
         self._scanner.start()
 
     def stop(self) -> None:
@@ -60,6 +64,8 @@ class Scheduler:
             thread.join()
         for pool in self._pools.values():
             pool.shutdown(cancel_futures=True)
+        if self._ledger.owner:
+            self._ledger.owner.release()
 
     def submitted(self, job: Job) -> None:
         if self._site.policy.embedded:
@@ -91,7 +97,7 @@ class Scheduler:
         added = list(self._added)
         queue = list(indexes.waiting(self._ledger.store))
         if self._site.policy.embedded:
-            queue = [marker for marker in queue if marker.job_id in self._submitted]
+            queue = [marker for marker in queue if self._is_own(marker.job_id)]
         now = time.time()
         self._listed = {marker.job_id: marker.lane for marker in queue}
         for job_id in added:
@@ -113,6 +119,17 @@ class Scheduler:
                     log("job not taken", logging.ERROR, job=marker.job_id, code=error.code.value)
                     self._lose(marker.job_id, error)
                     self._leased_until[marker.job_id] = now + self._ledger.lease_s
+
+    def _is_own(self, job_id: str) -> bool:
+        """Whether an embedded gateway is to run a job. One whose process has gone is ended."""
+        if job_id not in self._submitted and self._ledger.owner:
+            record = self._ledger.find(job_id) or JobRecord()
+            if record.owner == self._ledger.owner.id:  # It may be a shadow model's.
+                self._submitted.add(job_id)
+            elif record.HasField("job") and self._ledger.owner.is_abandoned(record):
+                with suppress(SecondreadError):  # One damaged case must not stop the queue.
+                    self._ledger.abandon(job_id)
+        return job_id in self._submitted
 
     def _has_room(self, lane: str) -> bool:
         return sum(run.lane == lane for run, _ in list(self._running.values())) < self._slots[lane]
