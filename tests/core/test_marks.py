@@ -53,6 +53,16 @@ def test_marks_never_narrow_what_is_scored(read, tmp_path):
         assert labels == [["benign"], []] and not cohort.images[0].input.HasField("annotations")
 
 
+def test_a_folder_of_marks_is_read_whole_and_must_agree_with_itself(read, tmp_path):
+    drawn(tmp_path / "1.geojson", "benign", "malignant", slide=HASHES[0])
+    drawn(tmp_path / "2.geojson", "to mark", slide=HASHES[1])
+    labels, cohort = read(files=[tmp_path])
+    assert labels == [["benign", "malignant"], []] and "to mark (1)" in cohort.notes[0]
+    drawn(tmp_path / "3.geojson", "malignant", slide=HASHES[0])
+    with pytest.raises(SecondreadError, match=r"benign in .*1\.geojson and malignant in .*3\."):
+        read(files=[tmp_path])
+
+
 def test_one_outline_with_two_classes_is_no_label(read, tmp_path):
     labels, cohort = read(regions=drawn(tmp_path / "r.json", "benign", "malignant", step=0))
     assert labels == [[], []] and "benign / malignant (1)" in cohort.notes[0]

@@ -41,7 +41,8 @@ Ray = Annotated[
 Model = Annotated[str | None, _option("A model file, a model's name or hash, or starter.", "FILE")]
 Regions = Annotated[Path | None, _option("Drawn regions: GeoJSON or XML.", "FILE")]
 Marks = Annotated[
-    list[Path] | None, _option("Corrections saved from a report. Repeatable.", "FILE")
+    list[Path] | None,
+    _option("Marks saved from a report, or a folder of them. Repeatable.", "PATH"),
 ]
 Encoder = Annotated[str | None, _option("From `encoders list`, or none.", "NAME")]
 Map = Annotated[Path | None, _option("The array's map: CSV or Excel.", "FILE", "--map")]

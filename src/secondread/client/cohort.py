@@ -8,7 +8,7 @@ from pathlib import Path
 from secondread.client.class_folders import SPLITS, class_sheet
 from secondread.client.files import TableSource, is_path, naming
 from secondread.client.folders import list_slides, stem_of
-from secondread.client.marks import Marks
+from secondread.client.marks import Drawn, Marks
 from secondread.client.outputs import as_text
 from secondread.client.rows import (
     RowFiles,
@@ -188,17 +188,17 @@ class _RowReader:
 
     def _outlines(self, image: CohortImage, record: Record, marks: Marks | None) -> None:
         """A report's marks are a few corrections, and so never the regions to score."""
-        drawn, marked_slide = self._files.annotations(record, "regions")
-        if drawn and marked_slide is None:
-            image.input.annotations.CopyFrom(drawn)
-            for region in image.input.annotations.regions:
-                region.label = ""
-        if marks and drawn and (marked_slide is not None or not image.input.HasField("array")):
-            marks.add(
-                image, drawn, None if marked_slide is None else record["regions"], marked_slide
-            )
-        if marks and (found := self._files.annotations(record, "marks"))[0]:
-            marks.add(image, found[0], record["marks"], found[1])
+        for column in ("regions", "marks") if marks else ("regions",):
+            annotations, slide = self._files.annotations(record, column)
+            if annotations is None:
+                continue
+            only_marks = column == "marks" or slide is not None
+            if not only_marks:
+                image.input.annotations.CopyFrom(annotations)
+                for region in image.input.annotations.regions:
+                    region.label = ""
+            if marks and (only_marks or not image.input.HasField("array")):
+                marks.add(Drawn(image, record[column], annotations, slide, only_marks))
 
     def _differs(self, subject: Hashable, value: object, record: Record) -> Record | None:
         """The earlier row that gave `subject` another value, if there is one."""

@@ -150,7 +150,7 @@ class Session(Research):
             label: The column that holds the class.
             group: Labels to join, as {"actionable": ["ADH", "DCIS"]} or "actionable=ADH,DCIS".
             positive: The worse class; or all the classes, from mildest to worst.
-            marks: Files of corrections that were saved from reports on the cohort's slides.
+            marks: Files that were saved from reports on the cohort's slides, or folders of them.
             mpp: Micrometres per pixel, for the rows that give none.
             advisory: The model gives leanings, and never decisions.
             preset: A paper's choices: "dundar2011" or "yang2009".
