@@ -16,6 +16,7 @@ from secondread.messages import from_shape, to_shape
 from secondread.outlines import Nuclei
 from secondread.v1 import result_pb2 as pb
 from secondread.v1.common_pb2 import ArraySpec, Ring
+from tests.core.test_slide_scenes import write_ome
 from tests.gateway.report_browsing import WIDTHS, browser, fits, page  # noqa: F401
 from tests.gateway.report_cases import MARKUP, heated, judged, measured, reported, running
 
@@ -270,6 +271,25 @@ def test_squares_gaps_areas_and_the_classes_left_are_shown(page, three_classes, 
     expect(page.locator("#why h3")).to_have_text("Blur")
     assert shows(settle(page), result.coverage.gaps[1])
     assert sheets(page) == 1
+
+
+@WIDTHS
+def test_a_decided_slide_of_two_scenes_shows_both(page, run, width, tmp_path):
+    scenes = [synthetic.field(worse, 1, width_px=512, height_px=512).rgb for worse in (False, True)]
+    specimen = measured(run, write_ome(tmp_path / "two.ome.tif", *scenes, mpps=(0.5, 0.5)))
+    result = judged(specimen)
+    result.scenes.extend(specimen.survey.scenes)
+    page.set_viewport_size({"width": width, "height": 768})
+    show(page, reported(run, specimen, result, tmp_path))
+    fits(page)
+    expect(page.locator("h1")).to_have_text("Decided: malignant")
+    expect(page.locator("#coverage")).to_contain_text("in 2 scenes")
+    page.uncheck("#show-heat")
+    view, shown = settle(page), pixels(page, tmp_path / "stage.png")
+    for scene in result.scenes:
+        corner_um = np.array([scene.x_px / 2 - view["x"], scene.y_px / 2 - view["y"]])
+        x, y = ((corner_um + 128) / view["mpp"]).astype(int)
+        assert shown[y - 15 : y + 15, x - 15 : x + 15, 1].mean() < 200
 
 
 def test_next_starts_at_the_top_of_the_explanation(page, three_classes):

@@ -61,12 +61,6 @@ class _Trial:
         return Job()
 
 
-def evaluate_model(
-    run: Run, evaluation: Evaluation, model: ModelFile, trained_by: JobSpec | None
-) -> Job:
-    return evaluate_models(run, evaluation, [(run.model, model, trained_by)])
-
-
 def evaluate_models(
     run: Run, evaluation: Evaluation, models: Sequence[tuple[str, ModelFile, JobSpec | None]]
 ) -> Job:

@@ -117,7 +117,7 @@ def answer_files(subject: Subject) -> Files:
         "verdicts": {row.anchor: _verdict(row) for row in subject.cores},
         "worse": wording.worse_than_mildest(result.classes),
         "titles": {name: wording.title(name) for name in sorted(named | set(quantiles))},
-        "units": {feature.name: feature.unit for feature in FEATURES if feature.name in quantiles},
+        "units": {name: one.unit for name, one in wording.NAMED.items() if name in quantiles},
         "quantiles": quantiles,
     }
     yield _script("answer-ranking", answer)

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from secondread import triage
+from secondread.blocks import BLOCKS
 from secondread.features import FEATURES
 from secondread.v1 import result_pb2 as pb
 from secondread.v1.common_pb2 import RegionKind
 
-_TITLES = {feature.name: feature.title for feature in FEATURES} | {"textons": "Texture"}
+NAMED = {one.name: one for one in chain(FEATURES, *(block.columns for block in BLOCKS.values()))}
+"""Every feature that an explanation may name: a region's, or a square's."""
 
 _PRINTED_SHARES = 3
 _CAUSES = {
@@ -74,7 +77,10 @@ def error_rates(result: pb.Result) -> str:
 
 
 def title(feature: str) -> str:
-    return _TITLES.get(feature, feature.replace("_", " ").capitalize())
+    """A block that has no named features has one share, under its own name."""
+    if feature in NAMED:
+        return NAMED[feature].title
+    return {"textons": "Texture"}.get(feature, feature.replace("_", " ").capitalize())
 
 
 def sources_of_score(region: pb.RegionResult) -> str:
