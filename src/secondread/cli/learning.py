@@ -11,7 +11,9 @@ from secondread.cli.display import printable, session, show_lines, show_table
 def train(
     cohort: o.Cohort,
     out: o.OutFile,
-    name: Annotated[str | None, Option(help="What lists and results call it.")] = None,
+    name: Annotated[
+        str | None, Option(help="What lists and results call it.", metavar="TEXT")
+    ] = None,
     method: Annotated[str | None, Option(help=o.METHOD_HELP, metavar="NAME")] = None,
     preset: o.Preset = None,
     label: o.Label = "label",

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
@@ -21,6 +22,7 @@ _PICTURE_PX = 512
 _OUTLINED_PX = 4096
 _ROWS = 200
 _OUTLINE = (0, 230, 60)
+_LETTERS: dict[str, Any] = {"font_size": 16, "stroke_width": 2, "stroke_fill": "black"}
 
 
 def message_html(message: Message) -> str | None:
@@ -90,7 +92,7 @@ def _picture(outcome: Outcome) -> str:
             points = [(x * scale, y * scale) for x, y in zip(shell.x, shell.y, strict=True)]
             pen.polygon(points, outline=_OUTLINE, width=2)
             left, top = np.min(points, axis=0) + 4
-            pen.text((left, top), str(region.id), "white", stroke_width=2, stroke_fill="black")
+            pen.text((left, top), str(region.id), "white", **_LETTERS)
     return _image(picture)
 
 
