@@ -30,7 +30,8 @@ class Seal:
 
     def open(self, sealed: str, max_age_s: int | None = None) -> Any:
         """The value, or None if it is not ours or is too old."""
+        padded = sealed + "=" * (-len(sealed) % 4)
         try:
-            return json.loads(self._cipher.decrypt(f"{sealed}==".encode(), max_age_s))
+            return json.loads(self._cipher.decrypt(padded.encode(), max_age_s))
         except InvalidToken:
             return None
