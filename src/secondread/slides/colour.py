@@ -1,7 +1,7 @@
 """Stored samples to 8-bit sRGB, with white where nothing was scanned."""
 
 import io
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ _BLACK = 8  # Pen ink and the darkest nuclei are lighter than this in some chann
 _RINGING = 64
 _UNSCANNED_SPAN_PX = 64
 _SPECK_PIXELS = 8
+_KEPT_PROFILES = 2  # The scenes of a slide, and the slides of a scanner, share one.
 
 
 class ColourConverter:
@@ -82,37 +83,44 @@ class ColourConverter:
         return next((scale for scale in _FULL_SCALES if 0 < brightest <= scale * 1.1), 65535)
 
     @cached_property
-    def _srgb_table(self) -> ByteArray | None:
-        """(128 ** 3, 4): sRGB for the top 7 bits of each channel, and a byte of padding.
-
-        Looking colours up is several times as fast as the colour engine.
-        """
-        if self._pyramid.colours != "rgb" or self._profile is None:
-            return None
-        values = np.linspace(0, 255, 128).round().astype(np.uint8)
-        colours = np.stack(np.meshgrid(values, values, values, indexing="ij"), axis=3)
-        image = self._profile.apply(Image.fromarray(colours.reshape(128, -1, 3)))
-        table = np.array(image.convert("RGBA")).reshape(-1, 4)
-        table[-1] = 255  # Transparent areas are white by now, and must stay so.
-        return table
+    def _profile(self) -> ImageCms.ImageCmsTransform | None:
+        return _transform(self._pyramid.icc_profile or b"", self._pyramid.colours.upper())
 
     @cached_property
-    def _profile(self) -> ImageCms.ImageCmsTransform | None:
-        """None if there is no profile, it is sRGB in effect, or it is unusable (as viewers do)."""
-        if not self._pyramid.icc_profile:
+    def _srgb_table(self) -> ByteArray | None:
+        return _table(self._profile) if self._profile and self._pyramid.colours == "rgb" else None
+
+
+@lru_cache(_KEPT_PROFILES)
+def _transform(icc_profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None if there is no profile, it is sRGB in effect, or it is unusable (as viewers do)."""
+    if not icc_profile:
+        return None
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
+        transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ImageCms.PyCMSError):
+        return None
+    if mode == "RGB":
+        probe = np.mgrid[0:256:51, 0:256:51, 0:256:51].reshape(3, 1, -1).T
+        moved = np.asarray(transform.apply(Image.fromarray(probe.astype(np.uint8)))) - probe
+        if np.abs(moved).max() <= 2:
             return None
-        mode = self._pyramid.colours.upper()
-        try:
-            source = ImageCms.ImageCmsProfile(io.BytesIO(self._pyramid.icc_profile))
-            transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-        except (OSError, ImageCms.PyCMSError):
-            return None
-        if mode == "RGB":
-            probe = np.mgrid[0:256:51, 0:256:51, 0:256:51].reshape(3, 1, -1).T
-            moved = np.asarray(transform.apply(Image.fromarray(probe.astype(np.uint8)))) - probe
-            if np.abs(moved).max() <= 2:
-                return None
-        return transform
+    return transform
+
+
+@lru_cache(_KEPT_PROFILES)
+def _table(transform: ImageCms.ImageCmsTransform) -> ByteArray:
+    """(128 ** 3, 4): sRGB for the top 7 bits of each channel, and a byte of padding.
+
+    Looking colours up is several times as fast as the colour engine.
+    """
+    values = np.linspace(0, 255, 128).round().astype(np.uint8)
+    colours = np.stack(np.meshgrid(values, values, values, indexing="ij"), axis=3)
+    image = transform.apply(Image.fromarray(colours.reshape(128, -1, 3)))
+    table = np.array(image.convert("RGBA")).reshape(-1, 4)
+    table[-1] = 255  # Transparent areas are white by now, and must stay so.
+    return table
 
 
 def _looked_up(pixels: ByteArray, table: ByteArray) -> ByteArray:
