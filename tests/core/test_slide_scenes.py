@@ -19,18 +19,9 @@ from secondread.slides.layout import lay_out
 from secondread.slides.pyramid import Level, Pyramid
 from secondread.store.ranges import ranged_file
 from tests.core.slide_files import difference, item, noise, picture, read_whole, write_dicom
-from tests.core.vendor_files import TILED, reduced, write_scn
+from tests.core.vendor_files import reduced, write_ome, write_scn
 
 FIRST, SECOND = picture(256, 384), picture(128, 192, seed=1)
-
-
-def write_ome(path, *scenes, mpps, names=("Scene 1", "Scene 2")):
-    with tifffile.TiffWriter(path, ome=True) as tiff:
-        for pixels, mpp, name in zip(scenes, mpps, names, strict=True):
-            sizes = {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp} if mpp else {}
-            tiff.write(pixels, subifds=1, **TILED | {"metadata": {"Name": name} | sizes})
-            tiff.write(reduced(pixels, 4), subfiletype=1, **TILED)
-    return path
 
 
 def origin(x_mm=0, z_um=0):

@@ -114,6 +114,15 @@ def write_ndpi(path, pixels, start=12):
     return path
 
 
+def write_ome(path, *scenes, mpps, names=("Scene 1", "Scene 2")):
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        for pixels, mpp, name in zip(scenes, mpps, names, strict=True):
+            sizes = {"PhysicalSizeX": mpp, "PhysicalSizeY": mpp} if mpp else {}
+            tiff.write(pixels, subifds=1, **TILED | {"metadata": {"Name": name} | sizes})
+            tiff.write(reduced(pixels, 4), subfiletype=1, **TILED)
+    return path
+
+
 def write_scn(path, *scenes, mpps=(0.5, 0.5)):
     """The macro image comes last, and is the largest."""
     glass_nm, pages, images = 4_000_000, [], ""
