@@ -32,6 +32,11 @@ def normalised(image, mean, std):
     return (image - torch.tensor(mean).view(3, 1, 1)) / torch.tensor(std).view(3, 1, 1)
 
 
+@pytest.fixture(scope="module")
+def default():
+    return convert(DEFAULT_SOURCE)
+
+
 @pytest.fixture
 def small_vit(tmp_path):
     config = transformers.ViTConfig(
@@ -44,8 +49,8 @@ def small_vit(tmp_path):
 
 
 @torch.no_grad()
-def test_the_default_gives_blocks_6_8_and_10_and_is_the_one_that_the_starter_names():
-    file = convert(DEFAULT_SOURCE)
+def test_the_default_gives_blocks_6_8_and_10(default):
+    file = default
     found, image = maps_of(file)
     image = normalised(image, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     model = transformers.AutoModel.from_pretrained(DEFAULT_SOURCE)
@@ -57,8 +62,11 @@ def test_the_default_gives_blocks_6_8_and_10_and_is_the_one_that_the_starter_nam
     assert (file.encoder.side_px, file.encoder.mpp * 14) == (224, pytest.approx(32))
     assert file.encoder.weight_bits == 8
     assert b"layer.9" in file.onnx and b"layer.10" not in file.onnx
+
+
+def test_the_default_is_the_encoder_that_the_starter_names(default):
     starter = ModelFile.decode(STARTER_WITH_ENCODER.read_bytes())
-    assert starter.manifest.encoder.fingerprint == file.encoder.fingerprint
+    assert starter.manifest.encoder.fingerprint == default.encoder.fingerprint
 
 
 @torch.no_grad()

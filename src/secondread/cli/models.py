@@ -25,10 +25,8 @@ def show(
     server: o.Server = None,
 ) -> None:
     """Show a model's card: its classes, cohort, sources and held-out figures."""
-    from secondread.cards import card
-
     with session(server, store) as opened:
-        lines = card(opened.models.add(model) if model else opened.models.get())
+        lines = opened.models.card(model)
     show_table(
         [[head * (not n), line] for head, texts in lines.items() for n, line in enumerate(texts)]
     )

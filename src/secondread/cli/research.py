@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from secondread.cli import options as o
-from secondread.cli.display import printable, session, show_table
+from secondread.cli.display import printable, session, show_lines, show_table
 from secondread.cli.models import ModelName
 
 
@@ -30,7 +30,7 @@ def calibrate(
             model, cohort, out, name=name, label=label, group=group, mpp=mpp
         ).manifest
     sources = [f"Source: {source}." for source in sources_of(manifest)]
-    print("\n  ".join(map(printable, ["Calibrated.", *sources, *manifest.notes, str(out)])))
+    show_lines(["Calibrated.", *sources, *manifest.notes, out])
 
 
 def features(

@@ -47,6 +47,11 @@ class Encoders:
         """Add a Hugging Face repository, a model's folder, or a file from `convert`.
 
         The first encoder becomes the default. Only a file needs no PyTorch.
+
+        Args:
+            source: By default, facebook/dinov2-small.
+            name: What `train` calls it. By default, the last part of `source`.
+            settings: See `EncoderOptions`.
         """
         self.list()  # A server that is not there should be found before the work is done.
         data = _file_of(source, name, settings).encode()

@@ -7,6 +7,7 @@ import re
 import zipfile
 from pathlib import Path
 
+from secondread import cards
 from secondread.client import outputs
 from secondread.client.connection import Connection
 from secondread.client.files import naming, read_bytes
@@ -21,15 +22,26 @@ STARTER = Path(__file__).parents[1] / "starter.model"
 STARTER_WITH_ENCODER = STARTER.with_name("starter-encoder.model")
 """It names its encoder and does not hold it, so it is used only where that is the default."""
 
+ModelSource = Model | Location
+
 
 class Models:
-    """A model is named by its file, its name, its hash, or as "starter" for the bundled one."""
+    """The models in the store.
+
+    A `model` is a file, a name, a hash or its first 12 digits, what `train` gave, or "starter".
+
+    Example:
+        >>> session.models.card("starter")["classes"]
+        ['benign, malignant (mildest first)']
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._stub = connection, connection.stub
 
-    def add(self, model: Location) -> Model:
+    def add(self, model: ModelSource) -> Model:
         """The model as the gateway holds it. A file that it does not hold is imported."""
+        if isinstance(model, Model):
+            return self.get(model.sha256)
         if re.fullmatch("[0-9a-f]{64}", str(model)):
             return self.get(str(model))
         with naming(model):
@@ -55,20 +67,28 @@ class Models:
                 return self.add("starter")
             raise
 
+    def card(self, model: ModelSource | None = None) -> dict[str, list[str]]:
+        """What `models show` prints, by heading. With no `model`, the default's."""
+        return cards.card(self.add(model) if model else self.get())
+
     def list(self) -> list[Model]:
+        """All of them, retired ones too."""
         return list(self._connection.call(self._stub.ListModels, pb.ListModelsRequest()).models)
 
-    def export(self, sha256: str, out: Location) -> Path:
+    def export(self, sha256: ModelSource, out: Location) -> Path:
+        """Write a model's file to `out`."""
         request = pb.ExportModelRequest(sha256=self.add(sha256).sha256)
         return self._connection.patiently(
             lambda: outputs.save(Path(out), (c.data for c in self._stub.ExportModel(request)))
         )
 
-    def retire(self, model: Location) -> Model:
+    def retire(self, model: ModelSource) -> Model:
+        """Keep new jobs from using a model."""
         request = pb.RetireModelRequest(sha256=self.add(model).sha256)
         return self._connection.call(self._stub.RetireModel, request)
 
-    def make_default(self, model: Location) -> Model:
+    def make_default(self, model: ModelSource) -> Model:
+        """Choose the model for analyses that name none."""
         request = pb.SetDefaultModelRequest(sha256=self.add(model).sha256)
         return self._connection.call(self._stub.SetDefaultModel, request)
 

@@ -18,7 +18,7 @@ from secondread.client.inputs import (
     listed,
     recipe_of,
 )
-from secondread.client.models import Models
+from secondread.client.models import Models, ModelSource
 from secondread.client.research_files import SimilarPatch, SuggestedRegion
 from secondread.client.runner import Runner, require_success
 from secondread.client.views import named
@@ -38,7 +38,7 @@ class Research:
 
     def calibrate(
         self,
-        model: Location,
+        model: ModelSource,
         cohort: TableSource,
         out: Location | None = None,
         *,
@@ -66,7 +66,7 @@ class Research:
             ('Starter, here', True)
         """
         written, held = [Path(file) for file in listed(out)], self.models.add(model)
-        outputs.spare_inputs(written, [Path(model)])
+        outputs.spare_inputs(written, [] if isinstance(model, Model) else [Path(model)])
         rows = self._runner.cohort(cohort, written, label=label, group=group, mpp=mpp)
         with checking_options():
             work = pb.Calibration(cohort=rows.images, model=held.sha256, name=name or "")
@@ -82,7 +82,7 @@ class Research:
         cohort: TableSource,
         out: Location,
         *,
-        model: Location | None = None,
+        model: ModelSource | None = None,
         label: str = "label",
         group: Groups = None,
         mpp: float | None = None,
@@ -121,7 +121,7 @@ class Research:
         cohort: TableSource,
         out: Location,
         *,
-        model: Location | None = None,
+        model: ModelSource | None = None,
         count: int | None = None,
         label: str = "label",
         group: Groups = None,
@@ -170,7 +170,7 @@ class Research:
         out: Location | None = None,
         *,
         region: int | None = None,
-        model: Location | None = None,
+        model: ModelSource | None = None,
         count: int | None = None,
         mpp: float | None = None,
         regions: "RegionSource | None" = None,
