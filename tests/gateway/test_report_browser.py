@@ -9,6 +9,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from secondread import synthetic
+from secondread.client.annotations import read_marks
 from secondread.client.index import write_index
 from secondread.client.maps import read_map
 from secondread.features import FEATURES
@@ -311,13 +312,13 @@ def test_marks_outlast_a_reload_and_are_saved_as_geojson(page, three_classes, tm
         page.get_by_role("button", name="Save 2 marks").click()
     assert saving.value.suggested_filename == "slide.marks.geojson"
     saving.value.save_as(tmp_path / "marks.geojson")
-    saved = json.loads((tmp_path / "marks.geojson").read_text())
-    assert saved["secondread"] == {"marks": 1, "slide_sha256": result.slide_sha256}
-    features = {one["properties"]["classification"]["name"]: one for one in saved["features"]}
+    marks, slide = read_marks(tmp_path / "marks.geojson")
+    assert slide == result.slide_sha256
+    drawn = {mark.label: to_shape(mark.polygons) for mark in marks.regions}
     for name, region in zip(("invasive", "benign"), result.regions, strict=False):
-        drawn = shapely.make_valid(shapely.geometry.shape(features[name]["geometry"]))
-        assert (drawn ^ to_shape(region.polygons)).area < 0.02 * drawn.area
-        assert len(features[name]["properties"]["classification"]["color"]) == 3
+        assert (drawn[name] ^ to_shape(region.polygons)).area < 0.02 * drawn[name].area
+    features = json.loads((tmp_path / "marks.geojson").read_text())["features"]
+    assert [len(one["properties"]["classification"]["color"]) for one in features] == [3, 3]
 
 
 @WIDTHS

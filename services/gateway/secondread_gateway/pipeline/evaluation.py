@@ -139,10 +139,11 @@ def _fit(
     run = trial.run
     fitted = fit_without_labels(run, rivals[0], train)
     trial.describe(fitted)
+    toy = any(case.image.columns.get("source") == "synthetic" for case in train)
 
     def fit(recipe: Recipe) -> tuple[Contender, SelectionCurve]:
         method, response = recipe.method, fit_classifier(run, recipe, trial.classes, train)
-        about = Result(model_name=f"{method}, {fold}", error_rates=_rates(recipe))
+        about = Result(model_name=f"{method}, {fold}", error_rates=_rates(recipe), synthetic=toy)
         origin = f"This is {method} as fitted in {fold}, without this patient."
         contender = Contender(method, fitted.segmenter, response.part, False, about, origin)
         return contender, response.curve

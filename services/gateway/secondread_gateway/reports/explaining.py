@@ -96,6 +96,7 @@ class Explainer:
         run, classes, bag = self._run, self._classes, one.case.bag
         specimen = replace(bag.specimens[image], folder=CASES + album.folder, pictured=album.tiles)
         bags = [Bag([specimen], bag.place)]
+        specimen.batches = bags[0].batches  # Of an array, only this core's tables are read.
         result = explained(run, specimen, bags, contender.classifier, classes, contender.advisory)
         del result.cores[:]
         if bag.place:

@@ -39,7 +39,7 @@ function classPlot(value, quantiles, classes) {
     ];
   });
   const ranges = named.map((name) => `${name} ${number(quantiles[name][0])} to ${number(quantiles[name][4])}`);
-  const label = `This region ${number(value)}; nine in ten training regions: ${ranges.join(", ")}`;
+  const label = `This region ${number(value)}; nine tenths of the training tissue: ${ranges.join(", ")}`;
   return svg("svg", { viewBox: `0 0 ${PLOT_PX} ${height}`, role: "img", class: "plot" },
     svg("title", {}, label),
     ...marks,
@@ -59,9 +59,9 @@ function featureTable(rows, slide) {
   const head = html("tr", {},
     html("th", {}, "Feature"),
     html("th", {}, "Share of the score"),
-    html("th", {}, "This region (▼) against training regions"));
+    html("th", {}, "This region (▼) against training tissue"));
   const caption = `Bars to the right point to ${slide.worse}, and to the left ${slide.classes[0]}. ` +
-    "A box holds half of a class's regions, and its line nine in ten.";
+    "A box holds half of a class's tissue, and its line nine tenths.";
   return html("table", {}, html("caption", {}, caption), html("thead", {}, head), html("tbody", {}, ...body));
 }
 
