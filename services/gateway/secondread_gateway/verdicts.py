@@ -99,6 +99,14 @@ def of_lost_core(status: str) -> Verdict:
     return cannot_assess(pb.ARTEFACT, f"The core was left out: {status.replace('_', ' ')}.")
 
 
+def of_doubtful_scene(verdict: Verdict) -> Verdict:
+    message = (
+        "The file has several scenes, and the regions were laid on the first. If they were drawn "
+        "on another, move them by its `x_px` and `y_px` in the result, or give no regions."
+    )
+    return replace(verdict.doubted(pb.INCOMPLETE, message, NEEDS_REVIEW), possible=())
+
+
 def of_nothing_scored(causes: Sequence["pb.ReasonCode.ValueType"], coverage: Coverage) -> Verdict:
     """Name what took most of the tissue, or else the commonest cause among the regions."""
     lost_um2 = coverage.left_out_um2

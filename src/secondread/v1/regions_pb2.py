@@ -27,7 +27,7 @@ from secondread.v1 import result_pb2 as secondread_dot_v1_dot_result__pb2
 from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/regions.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\x1a\x1asecondread/v1/result.proto\x1a\x18secondread/v1/work.proto\"w\n\rSurveyRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12/\n\x0b\x61nnotations\x18\x02 \x01(\x0b\x32\x1a.secondread.v1.Annotations\x12\r\n\x05\x63ores\x18\x03 \x01(\x08\"\x9b\x02\n\x0eSurveyResponse\x12#\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x14.secondread.v1.Frame\x12\"\n\x05tiles\x18\x02 \x03(\x0b\x32\x13.secondread.v1.Tile\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.secondread.v1.Region\x12\x12\n\nfind_ducts\x18\x04 \x01(\x08\x12\x0e\n\x06tissue\x18\x05 \x01(\t\x12\x12\n\ntissue_um2\x18\x06 \x01(\x01\x12\r\n\x05notes\x18\x08 \x03(\t\x12%\n\x06origin\x18\t \x01(\x0b\x32\x15.secondread.v1.Origin\x12$\n\x06scenes\x18\n \x03(\x0b\x32\x14.secondread.v1.SceneJ\x04\x08\x07\x10\x08\"u\n\x12\x46indRegionsRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\x0e\n\x06tissue\x18\x02 \x01(\t\x12\'\n\x05tiles\x18\x03 \x03(\x0b\x32\x18.secondread.v1.TileTable\"=\n\x13\x46indRegionsResponse\x12&\n\x07regions\x18\x01 \x03(\x0b\x32\x15.secondread.v1.Regionb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsecondread/v1/regions.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\x1a\x1asecondread/v1/result.proto\x1a\x18secondread/v1/work.proto\"w\n\rSurveyRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12/\n\x0b\x61nnotations\x18\x02 \x01(\x0b\x32\x1a.secondread.v1.Annotations\x12\r\n\x05\x63ores\x18\x03 \x01(\x08\"\xb3\x02\n\x0eSurveyResponse\x12#\n\x05\x66rame\x18\x01 \x01(\x0b\x32\x14.secondread.v1.Frame\x12\"\n\x05tiles\x18\x02 \x03(\x0b\x32\x13.secondread.v1.Tile\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.secondread.v1.Region\x12\x12\n\nfind_ducts\x18\x04 \x01(\x08\x12\x0e\n\x06tissue\x18\x05 \x01(\t\x12\x12\n\ntissue_um2\x18\x06 \x01(\x01\x12\r\n\x05notes\x18\x08 \x03(\t\x12%\n\x06origin\x18\t \x01(\x0b\x32\x15.secondread.v1.Origin\x12$\n\x06scenes\x18\n \x03(\x0b\x32\x14.secondread.v1.Scene\x12\x16\n\x0escene_in_doubt\x18\x0b \x01(\x08J\x04\x08\x07\x10\x08\"u\n\x12\x46indRegionsRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\x0e\n\x06tissue\x18\x02 \x01(\t\x12\'\n\x05tiles\x18\x03 \x03(\x0b\x32\x18.secondread.v1.TileTable\"=\n\x13\x46indRegionsResponse\x12&\n\x07regions\x18\x01 \x03(\x0b\x32\x15.secondread.v1.Regionb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,9 +37,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SURVEYREQUEST']._serialized_start=128
   _globals['_SURVEYREQUEST']._serialized_end=247
   _globals['_SURVEYRESPONSE']._serialized_start=250
-  _globals['_SURVEYRESPONSE']._serialized_end=533
-  _globals['_FINDREGIONSREQUEST']._serialized_start=535
-  _globals['_FINDREGIONSREQUEST']._serialized_end=652
-  _globals['_FINDREGIONSRESPONSE']._serialized_start=654
-  _globals['_FINDREGIONSRESPONSE']._serialized_end=715
+  _globals['_SURVEYRESPONSE']._serialized_end=557
+  _globals['_FINDREGIONSREQUEST']._serialized_start=559
+  _globals['_FINDREGIONSREQUEST']._serialized_end=676
+  _globals['_FINDREGIONSRESPONSE']._serialized_start=678
+  _globals['_FINDREGIONSRESPONSE']._serialized_end=739
 # @@protoc_insertion_point(module_scope)

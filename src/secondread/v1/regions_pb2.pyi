@@ -68,12 +68,15 @@ class SurveyResponse(_message.Message):
     NOTES_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
     SCENES_FIELD_NUMBER: _builtins.int
+    SCENE_IN_DOUBT_FIELD_NUMBER: _builtins.int
     find_ducts: _builtins.bool
     """The regions are fields, which FindRegions should replace."""
     tissue: _builtins.str
     """The key of a map of the tissue asked for."""
     tissue_um2: _builtins.float
     """All tissue asked for, artefacts included, overlaps counted once."""
+    scene_in_doubt: _builtins.bool
+    """The drawn regions may be in another scene's own coordinates."""
     @_builtins.property
     def frame(self) -> _common_pb2.Frame:
         """The size, and the resolution in effect."""
@@ -110,10 +113,11 @@ class SurveyResponse(_message.Message):
         notes: _abc.Iterable[_builtins.str] | None = ...,
         origin: _common_pb2.Origin | None = ...,
         scenes: _abc.Iterable[_result_pb2.Scene] | None = ...,
+        scene_in_doubt: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["find_ducts", b"find_ducts", "frame", b"frame", "notes", b"notes", "origin", b"origin", "regions", b"regions", "scenes", b"scenes", "tiles", b"tiles", "tissue", b"tissue", "tissue_um2", b"tissue_um2"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["find_ducts", b"find_ducts", "frame", b"frame", "notes", b"notes", "origin", b"origin", "regions", b"regions", "scene_in_doubt", b"scene_in_doubt", "scenes", b"scenes", "tiles", b"tiles", "tissue", b"tissue", "tissue_um2", b"tissue_um2"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

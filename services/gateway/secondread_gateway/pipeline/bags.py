@@ -129,7 +129,10 @@ class Bag:
             causes = [result_pb2.UNREADABLE] if unreadable else [row.unscored for row in rows]
             return verdicts.of_nothing_scored(causes, covered)
         drawn_failed = sum(row.region.kind == common_pb2.DRAWN and row.unscored > 0 for row in rows)
-        return verdicts.qualified(answer, classes, covered, unreadable, drawn_failed, advisory)
+        verdict = verdicts.qualified(answer, classes, covered, unreadable, drawn_failed, advisory)
+        if any(one.survey.scene_in_doubt for one in self.specimens):
+            return verdicts.of_doubtful_scene(verdict)
+        return verdict
 
     def _batches_of(self, specimen: Specimen) -> list[Batch]:
         if self.place:

@@ -71,6 +71,8 @@ def _settle_featureless(seen: TissueMap) -> None:
         wide |= smaller_than(~wide, _LARGEST_BLURRED_LUMEN_UM2, mpp, enclosed=True)
         blur |= clear & wide
         blur |= seen.seen & grown(wider_than(blur, 4 * _RIM_UM, mpp), _RIM_UM, mpp)
+        cover[cover == Cover.BLUR.value] = Cover.TISSUE
+        blur &= ~smaller_than(blur, _LEAST_GAP_UM2, mpp)
         cover[blur] = Cover.BLUR
         clear &= ~blur
     cover[clear | (cover == Cover.NUCLEUS.value)] = Cover.TISSUE

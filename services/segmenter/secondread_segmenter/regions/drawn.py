@@ -1,5 +1,7 @@
 """Drawn regions, fitted to the slide that they are used on."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
@@ -7,6 +9,7 @@ from shapely.geometry.base import BaseGeometry
 from secondread.arrays import BoolArray
 from secondread.errors import SecondreadError
 from secondread.geometry import Frame
+from secondread.v1.result_pb2 import Scene
 
 _SAME_RESOLUTION = 0.05
 _CLIPPED = 0.99  # With less than this share left, the user is told.
@@ -43,6 +46,15 @@ def fit_drawn(
         "without area, and left out.": before == 0,
     }
     return outlines_um, [f"{_listed(which)} {note}" for note, which in notes.items() if which.any()]
+
+
+def fit_a_later_scene(outlines_px: list[BaseGeometry], scenes: Sequence[Scene]) -> bool:
+    """Viewers count from each scene's own corner, so such regions may have been drawn on it."""
+    *_, right, bottom = shapely.total_bounds(outlines_px)
+    return any(
+        right * scene.scale_x <= scene.width_px and bottom * scene.scale_y <= scene.height_px
+        for scene in scenes[1:]
+    )
 
 
 def check_resolution(drawn_mpp: float, frame: Frame, overridden: bool) -> list[str]:

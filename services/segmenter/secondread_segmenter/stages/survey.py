@@ -9,12 +9,12 @@ from secondread.v1 import common_pb2, work_pb2
 from secondread.v1.regions_pb2 import SurveyRequest, SurveyResponse
 from secondread.v1.result_pb2 import Scene
 from secondread_segmenter.nuclei.tiles import MPP
-from secondread_segmenter.regions.drawn import check_resolution, fit_drawn
+from secondread_segmenter.regions.drawn import check_resolution, fit_a_later_scene, fit_drawn
 from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
 from secondread_segmenter.tissue.detection import find_tissue
 
-_VERSION = 9
+_VERSION = 10
 _TILE_PX = 1024
 
 
@@ -73,5 +73,6 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
         tissue_um2=found.tissue_um2,
         origin=origin,
         scenes=scenes if len(scenes) > 1 else (),
+        scene_in_doubt=drawn and not request.cores and fit_a_later_scene(shapes, scenes),
         notes=notes,
     )

@@ -60,6 +60,10 @@ def find_tissue(read: Callable[[Window, bool], Reading], frame: Frame) -> Tissue
             allowed_px -= damaged_px
             if allowed_px < 0:
                 read(part, True)  # For the reader's own account of the damage.
+    if (black := seen == Seen.BLACKED_OUT).any():
+        # Black that has scanned slide all around it is opaque ink, not a scanner's filling.
+        black &= smaller_than(seen > Seen.SCANNED, np.inf, view.mpp, enclosed=True)
+        rgb[black], seen[black] = 0, Seen.SCANNED
     tissue = _map(rgb, view.mpp)
     if (unscanned := (seen == Seen.ABSENT) | (seen == Seen.BLACKED_OUT)).any():
         tissue.cover[_cut_off(tissue.cover > 0, unscanned, view.mpp)] = Cover.NOT_SCANNED
