@@ -171,6 +171,7 @@ import sys
 from secondread.slides import open_path
 for name, unwanted in ("a.jpg", {"tifffile"}), ("b.tif", set()):
     open_path(name).require_brightfield()
-    assert not (unwanted | {"zarr", "pydicom", "numba", "scipy"}) & sys.modules.keys()
+    unwanted |= {"zarr", "pydicom", "wsidicom", "openslide", "numba", "scipy"}
+    assert not unwanted & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

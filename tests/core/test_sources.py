@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from secondread.store import sources
 from secondread.store.records import slide_key
 from secondread.v1.records_pb2 import SlideRecord
 from tests.core.slide_files import noise, write_tiff
+from tests.core.vendor_files import write_philips
 
 
 def test_a_file_that_grows_while_it_is_hashed_is_not_read_under_that_hash(
@@ -52,14 +54,15 @@ def replace_keeping_size_and_mtime(path, content, how):
 
 
 @pytest.mark.parametrize("how", ["in place", "renamed over"])
-def test_a_file_replaced_while_it_is_read_gives_no_pixels(workspace, register, tmp_path, how):
-    first, second = noise(256, 256, 1), noise(256, 256, 2)
-    path = write_tiff(tmp_path / "slide", first, tile=(64, 64))
-    original, other = path.read_bytes(), write_tiff(tmp_path / "b", second, tile=(64, 64))
-    ref, whole = register(path), Window(0, 0, 256, 256, 0.5)
+@pytest.mark.parametrize("write", [partial(write_tiff, tile=(64, 64)), write_philips])
+def test_a_file_replaced_as_it_is_read_gives_no_pixels(workspace, register, tmp_path, how, write):
+    first = noise(128, 640)
+    path = write(tmp_path / "slide", first)
+    original, other = path.read_bytes(), write(tmp_path / "b", first // 2)
+    ref, whole = register(path), Window(0, 0, 640, 128, 0.5)
     with workspace.slide(ref) as slide:
         slide.read(Window(0, 0, 64, 64, 0.5))
-        replace_keeping_size_and_mtime(path, other.read_bytes(), how)
+        replace_keeping_size_and_mtime(path, other.read_bytes().ljust(len(original)), how)
         with pytest.raises(SecondreadError, match="has changed"):
             slide.read_seen(whole)
     with pytest.raises(SecondreadError, match="has changed"), workspace.slide(ref):

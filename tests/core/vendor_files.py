@@ -222,21 +222,25 @@ def write_philips(path, pixels):
     return path
 
 
-def write_mirax(path, pixels, overlap=32, without=()):
-    """Two levels, each in a data file. `without` is (level, image number) pairs to leave out."""
+def write_mirax(path, pixels, overlap=32, without=(), corner=None):
+    """Two levels, each in a data file. `without` is (level, image number) pairs to leave out.
+
+    With `corner`, a table of camera positions puts the scan there on the glass.
+    """
     path = path.with_suffix(".mrxs")
     path.write_bytes(jpeg(reduced(pixels, 4)))
     folder, slide_id = path.with_suffix(""), "0" * 32
     folder.mkdir()
     rows = tiles_of(pixels, step=64 - overlap)
-    down, across = len(rows), len(rows[0])
+    spare = 4 if corner else 0  # Places on the glass that were not scanned.
+    down, across = len(rows) + spare, len(rows[0]) + spare
     padded = np.pad(joined(rows), [(0, 64), (0, 64), (0, 0)], "edge")
     index = bytearray(f"01.02{slide_id}".encode() + struct.pack("<4i", 45, 0, 0, 0))
     sections = ""
     for level, factor in enumerate((1, 2)):
         stored, data, entries = reduced(padded, factor), b"header", []
-        for y in range(0, down, factor):
-            for x in range(0, across, factor):
+        for y in range(0, down - spare, factor):
+            for x in range(0, across - spare, factor):
                 if (level, y * across + x) not in without:
                     image = jpeg(stored[y * 64 // factor :, x * 64 // factor :][:64, :64])
                     entries += [y * across + x, len(data), len(image), level]
@@ -252,11 +256,21 @@ def write_mirax(path, pixels, overlap=32, without=()):
         for axis in "XY":
             sections += f"OVERLAP_{axis} = {overlap / factor}\n"
             sections += f"MICROMETER_PER_PIXEL_{axis} = {0.5 * factor}\n"
+    layers = "NONHIER_COUNT = 0"
+    if corner:
+        layers = "NONHIER_COUNT = 1\nNONHIER_0_NAME = VIMSLIDE_POSITION_BUFFER\nNONHIER_0_COUNT = 1"
+        table = b"".join(
+            struct.pack("<Bii", 1, corner[0] + x * (64 - overlap), corner[1] + y * (64 - overlap))
+            for y, x in np.ndindex(down, across)
+        )
+        (folder / "Data0001.dat").write_bytes(data + table)
+        struct.pack_into("<i", index, 41, at := len(index))
+        index += struct.pack("<10i", at + 4, 0, at + 12, 1, 0, 0, 0, len(data), len(table), 1)
     (folder / "Index.dat").write_bytes(index)
     (folder / "Slidedat.ini").write_text(
         f"[GENERAL]\nSLIDE_ID = {slide_id}\nSLIDE_NAME = {SERIAL} é\nIMAGENUMBER_X = {across}\n"
         f"IMAGENUMBER_Y = {down}\n[HIERARCHICAL]\nINDEXFILE = Index.dat\nHIER_COUNT = 1\n"
-        "NONHIER_COUNT = 0\nHIER_0_NAME = Slide zoom level\nHIER_0_COUNT = 2\n"
+        f"{layers}\n = no key\nHIER_0_NAME = Slide zoom level\nHIER_0_COUNT = 2\n"
         "HIER_0_VAL_0_SECTION = LEVEL_0\nHIER_0_VAL_1_SECTION = LEVEL_1\n"
         f"[DATAFILE]\nFILE_COUNT = 2\nFILE_0 = Data0000.dat\nFILE_1 = Data0001.dat\n{sections}",
         "utf-8-sig",
@@ -287,7 +301,7 @@ WRITERS = {
     "bif": write_bif,
     "trestle": write_trestle,
     "philips": write_philips,
-    "mirax": write_mirax,
+    "mirax": lambda path, pixels: write_mirax(path, pixels, corner=(100, 60)),
     "dicom": write_dicom_series,
     "tiff": write_pyramid,
 }

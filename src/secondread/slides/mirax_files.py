@@ -21,8 +21,9 @@ class Description(RawConfigParser):
         with damage_reported("its Slidedat.ini"):
             if len(content) > _MOST_BYTES or b"\0" in content:
                 raise ValueError("It is not a description.")
-            lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
-            self.read_file(line.decode("latin-1").strip() for line in lines)
+            lines = map(bytes.strip, content.removeprefix(b"\xef\xbb\xbf").splitlines())
+            # Some scanners write a value with no key.
+            self.read_file(line.decode("latin-1").strip() for line in lines if line[:1] != b"=")
 
     def optionxform(self, optionstr: str) -> str:
         return optionstr
