@@ -7,7 +7,17 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from secondread import __version__
-from secondread.cli import admin, connector, desk, encoders, learning, models, reading, research
+from secondread.cli import (
+    admin,
+    cases,
+    connector,
+    desk,
+    encoders,
+    learning,
+    models,
+    reading,
+    research,
+)
 
 
 class _Command(TyperCommand):
@@ -76,4 +86,5 @@ for _name, _text, _commands in (
     for _subcommand in _commands:
         _group.command(_subcommand.__name__.split("_")[0])(_subcommand)
     app.add_typer(_group, name=_name)
+app.add_typer(cases.app, name="cases")
 _refuse_repeats(app)

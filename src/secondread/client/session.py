@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self, Unpack
 from secondread.client import steps
 from secondread.client.analysis import Analysis
 from secondread.client.batches import SlideOptions, Slides, read_batch
+from secondread.client.cases import Cases
 from secondread.client.destination import Destination
 from secondread.client.encoders import Encoders
 from secondread.client.files import TableSource, is_path
@@ -47,6 +48,7 @@ class Session(Research):
     def __init__(self, runner: Runner, close: Callable[[], None]) -> None:
         self.connection, self._close, self._runner = runner.connection, close, runner
         self.models, self.jobs = Models(self.connection), Jobs(self.connection)
+        self.cases = Cases(self.connection)
         self.textons, self.encoders = Textons(runner), Encoders(self.connection)
 
     def __enter__(self) -> Self:
