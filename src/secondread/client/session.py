@@ -23,7 +23,7 @@ from secondread.client.inputs import (
     recipe_of,
 )
 from secondread.client.jobs import Jobs
-from secondread.client.models import Models
+from secondread.client.models import Models, ModelSource
 from secondread.client.outcomes import Evaluation, Outcomes
 from secondread.client.research import Research
 from secondread.client.runner import Runner
@@ -68,7 +68,7 @@ class Session(Research):
         slides: Slides,
         out: Location | None = None,
         *,
-        model: Location | Model | None = None,
+        model: ModelSource | None = None,
         mpp: float | None = None,
         regions: "RegionSource | None" = None,
         array: bool = False,
@@ -88,7 +88,7 @@ class Session(Research):
             slides: A file, a folder, a table of slides, a DataFrame, or RGB pixels as
                 (height, width, 3); or a list of these, or a mapping from names to them.
             out: The folder to write to. With none, files last as long as the outcomes do.
-            model: A model's file or hash, "starter", or what `train` gave. By default, the store's.
+            model: A model's file, name or hash, "starter", or what `train` gave. By default, the store's.
             mpp: Micrometres per pixel, in place of the file's own. Pixels in memory need it.
             regions: For one slide, the regions to score: a file, GeoJSON or shapely polygons.
             array: The slides are tissue arrays.
@@ -117,7 +117,7 @@ class Session(Research):
         if slide_id and len(batch) > 1:
             raise SecondreadError("--slide-id names one slide. For several, use a table.")
         batch.inputs.update([os.path.realpath(model)] if isinstance(model, Location) else [])
-        chosen = self._hash_of(model) if model else self.models.get().sha256
+        chosen = (self.models.add(model) if model else self.models.get()).sha256
         with checking_options():
             if slide_id:
                 batch[0].given.slide_id, batch[0].given.specimen_id = slide_id, specimen
@@ -197,7 +197,7 @@ class Session(Research):
         cohort: TableSource,
         out: Location | None = None,
         *,
-        model: Location | Model | Sequence[Location | Model] | None = None,
+        model: ModelSource | Sequence[ModelSource] | None = None,
         method: str | Sequence[str] = (),
         label: str = "label",
         group: Groups = None,
@@ -256,7 +256,7 @@ class Session(Research):
             readers=True,
             marks=None if models else listed(marks),
         )
-        hashes = [self._hash_of(one) for one in models]
+        hashes = [self.models.add(one).sha256 for one in models]
         if len({*hashes}) < len(hashes):
             raise SecondreadError("--model names the same model twice. Name each one once.")
         with checking_options():
@@ -344,6 +344,3 @@ class Session(Research):
         batch = read_batch(slides, out, SlideOptions(mpp, regions, True, map, origin, transpose))
         steps.dearray(self._runner, batch)
         return batch
-
-    def _hash_of(self, model: Location | Model) -> str:
-        return (model if isinstance(model, Model) else self.models.add(model)).sha256
