@@ -116,7 +116,7 @@ def parameters(function):
 
 def test_every_public_parameter_is_documented(session):
     functions = [secondread.connect]
-    for part in session, session.textons, session.jobs:
+    for part in session, session.textons, session.jobs, session.cases:
         functions += [f for name, f in inspect.getmembers(part, callable) if name[0] != "_"]
     for function in functions:
         text = inspect.getdoc(function) or ""
@@ -128,7 +128,7 @@ def test_every_public_parameter_is_documented(session):
 def test_the_examples_in_docstrings_run(session, cohort, tmp_path, monkeypatch):
     (tmp_path / "demo").symlink_to(cohort.parent)
     monkeypatch.chdir(tmp_path)
-    for name in "connecting", "session", "textons", "jobs", "views":
+    for name in "connecting", "session", "textons", "jobs", "cases", "views":
         module = importlib.import_module(f"secondread.client.{name}")
         failed, tried = doctest.testmod(module, extraglobs={"session": session})
         assert tried and not failed, name

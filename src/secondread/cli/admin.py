@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from secondread.cli import options as o
-from secondread.cli.display import session, show_outcomes, show_table
+from secondread.cli.display import printable, session, show_outcomes, show_table
 from secondread.errors import Code, SecondreadError
 
 if TYPE_CHECKING:
@@ -75,6 +75,21 @@ def list_jobs(
     """List jobs, newest first."""
     with session(server, store) as opened:
         _show_jobs(opened, *islice(opened.jobs.list(accession), limit))
+        if accession:
+            _show_case(opened, accession)
+
+
+def _show_case(opened: "Session", accession: str) -> None:
+    from secondread.client.wording import status_words
+
+    try:
+        verdict = opened.cases.get(accession).verdict
+    except SecondreadError as error:
+        if error.code != Code.NOT_FOUND:  # Trials make no case.
+            raise
+    else:
+        if verdict.status:
+            print(printable(f"The case is now {status_words(verdict)}. See `cases show`."))
 
 
 def fetch(job: JobId, out: o.OutFolder, store: o.Store = None, server: o.Server = None) -> None:

@@ -88,7 +88,8 @@ class Session(Research):
             slides: A file, a folder, a table of slides, a DataFrame, or RGB pixels as
                 (height, width, 3); or a list of these, or a mapping from names to them.
             out: The folder to write to. With none, files last as long as the outcomes do.
-            model: A model's file, name or hash, "starter", or what `train` gave. By default, the store's.
+            model: A model's file, name or hash, "starter", or what `train` gave. By default,
+                the store's.
             mpp: Micrometres per pixel, in place of the file's own. Pixels in memory need it.
             regions: For one slide, the regions to score: a file, GeoJSON or shapely polygons.
             array: The slides are tissue arrays.
