@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from secondread.cards import PATIENTS_ASSUMED
+from secondread.cohort_rules import CohortRules, patient_of, spelling
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_CLASSES
 from secondread.v1 import classifier_pb2
@@ -49,10 +50,6 @@ class Case:
         return bag
 
 
-def spelling(label: str) -> str:
-    return " ".join(label.split()).casefold()
-
-
 def for_training(images: Sequence[CohortImage]) -> list[CohortImage]:
     return [image for image in images if image.split != "test"]
 
@@ -64,7 +61,7 @@ def labelled(images: Sequence[CohortImage]) -> Iterator[tuple[CohortImage, str, 
             entries = (entry for entry in image.input.array.map.entries if not entry.control)
             yield from ((image, entry.patient, entry.label) for entry in entries)
         else:
-            yield image, image.patient or image.input.slide_id or image.input.sha256, image.label
+            yield image, patient_of(image), image.label
 
 
 def patients_of(images: Sequence[CohortImage]) -> set[str]:
@@ -101,19 +98,9 @@ def ordered_classes(images: Sequence[CohortImage], given: Sequence[str]) -> list
 
 
 def check_cohort(images: Sequence[CohortImage]) -> None:
-    """Refuse what would put one patient or one image on both sides of a fold."""
-    seen: dict[str, CohortImage] = {}
-    slides: dict[str, CohortImage] = {}
+    rules = CohortRules()
     for image in images:
         slide = image.input.slide_id
-        if (first := seen.setdefault(image.input.sha256, image)) is not image:
-            raise SecondreadError(
-                f"One image is listed twice, in slides {first.input.slide_id} and {slide}. "
-                "Remove one, and put all its regions in one file."
-            )
-        first = slides.setdefault(slide or image.input.sha256, image)
-        if (first.patient, spelling(first.label)) != (image.patient, spelling(image.label)):
-            raise SecondreadError(f"Slide {slide} has two labels or two patients. Give it one.")
         if image.split not in ("", "train", "test") or bool(image.split) != bool(images[0].split):
             raise SecondreadError(f"Slide {slide}: a split is train or test, on every row or none.")
         if image.input.HasField("array") != images[0].input.HasField("array"):
@@ -122,10 +109,8 @@ def check_cohort(images: Sequence[CohortImage]) -> None:
             raise SecondreadError(f"Array {slide} needs a map, to give its patients and labels.")
         if bool(image.input.embeddings) != bool(images[0].input.embeddings):
             raise SecondreadError(f"Slide {slide}: give embeddings on every row, or on none.")
-    sides: dict[str, str] = {}
-    for image, patient, _ in labelled(images):
-        if sides.setdefault(patient, image.split) != image.split:
-            raise SecondreadError(f"Patient {patient} is in both train and test. Choose one side.")
+        rules.check_image(image.input.sha256, f"An image of slide {slide}", f"slide {slide}")
+        rules.check_row(image, f"an earlier row (slide {slide})")
 
 
 def specimens_of(images: Sequence[CohortImage], drawn: bool) -> list[Specimen]:

@@ -7,11 +7,12 @@ import shapely
 
 from secondread import messages
 from secondread.arrays import IntArray
+from secondread.cohort_rules import spelling
 from secondread.errors import SecondreadError
 from secondread.v1 import classifier_pb2
 from secondread.v1.common_pb2 import DrawnRegion, Frame
 from secondread.v1.work_pb2 import Squares
-from secondread_gateway.pipeline.cohorts import Case, class_number, spelling
+from secondread_gateway.pipeline.cohorts import Case, class_number
 
 
 def marked(case: Case, classes: Sequence[str]) -> tuple[classifier_pb2.Bag, set[tuple[str, int]]]:

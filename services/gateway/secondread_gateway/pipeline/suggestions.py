@@ -15,6 +15,7 @@ from shapely.geometry.base import BaseGeometry
 from sklearn.cluster import KMeans
 
 from secondread.arrays import FloatArray
+from secondread.cohort_rules import spelling
 from secondread.features import FEATURES
 from secondread.messages import from_shape, outline_um
 from secondread.v1.common_pb2 import CohortImage, DrawnRegion
@@ -105,7 +106,7 @@ def _candidates(
     ):
         owner = bag.place.entry if bag.place else image
         label = owner.label
-        mildest = cohorts.spelling(label) == cohorts.spelling(manifest.classes[0])
+        mildest = spelling(label) == spelling(manifest.classes[0])
         if mildest and image.input.sha256 in manifest.trained_on:
             continue  # Its label has already taught the class of every region in it.
         for row in bag.rows(answer):
