@@ -119,6 +119,7 @@ def test_the_cases_where_two_models_differ_are_listed(tmp_path):
         ("case 1", "benign", "benign"),
     ]
     assert len(page_in(tmp_path).select("#differences .tag")) == 4
+    assert len(page_in(tmp_path).select("#differences td a")) == 2
 
 
 @pytest.mark.servers

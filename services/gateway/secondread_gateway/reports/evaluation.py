@@ -71,7 +71,7 @@ def write_evaluation_report(
         mistakes=mistakes,
         doubted=len({row.worst.number for row in rows if row.likelier_label is not None}),
         differences=differing,
-        evidence=evidence,
+        pages={row.worst.key: row.shown.page for row in rows},
         faults=_FAULTS,
         titles=figures.TITLES,
         wording=wording,

@@ -99,8 +99,9 @@ class Explainer:
         specimen.batches = bags[0].batches  # Of an array, only this core's tables are read.
         result = explained(run, specimen, bags, contender.classifier, classes, contender.advisory)
         del result.cores[:]
-        if bag.place:
-            del result.notes[:]  # They are about the whole array.
+        if bag.place:  # The notes and the count are of the whole array.
+            del result.notes[:]
+            result.nuclei = sum(region.nuclei for region in result.regions)
         result.MergeFrom(contender.about)
         result.classes.extend(classes)
         result.slide_id, result.slide_sha256 = one.case.name, specimen.input.sha256

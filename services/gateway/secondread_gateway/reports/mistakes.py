@@ -38,6 +38,10 @@ class HeldOut:
     verdict: Verdict
 
     @property
+    def key(self) -> tuple[str, int, int]:
+        return self.method, self.repeat, self.number
+
+    @property
     def fault(self) -> Fault:
         """A lost core is no method's doing."""
         status, said, truth = self.verdict.status, self.verdict.label, self.case.label
