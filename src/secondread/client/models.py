@@ -39,7 +39,7 @@ class Models:
         self._connection, self._stub = connection, connection.stub
 
     def add(self, model: ModelSource) -> Model:
-        """The model as the gateway holds it. A file that it does not hold is imported."""
+        """The `model` as the gateway holds it. A file that it does not hold is imported."""
         if isinstance(model, Model):
             return self.get(model.sha256)
         if re.fullmatch("[0-9a-f]{64}", str(model)):
@@ -59,7 +59,7 @@ class Models:
             return self._connection.patiently(lambda: self._stub.ImportModel(iter(requests)))
 
     def get(self, sha256: str = "") -> Model:
-        """With no hash, the default. With no server and no default, the starter model."""
+        """The model `sha256`, or the default. With no server and no default, the starter."""
         try:
             return self._connection.call(self._stub.GetModel, pb.GetModelRequest(sha256=sha256))
         except SecondreadError as error:
@@ -76,19 +76,19 @@ class Models:
         return list(self._connection.call(self._stub.ListModels, pb.ListModelsRequest()).models)
 
     def export(self, sha256: ModelSource, out: Location) -> Path:
-        """Write a model's file to `out`."""
+        """Write the file of the model `sha256`, which may be named in any way, to `out`."""
         request = pb.ExportModelRequest(sha256=self.add(sha256).sha256)
         return self._connection.patiently(
             lambda: outputs.save(Path(out), (c.data for c in self._stub.ExportModel(request)))
         )
 
     def retire(self, model: ModelSource) -> Model:
-        """Keep new jobs from using a model."""
+        """Keep new jobs from using `model`."""
         request = pb.RetireModelRequest(sha256=self.add(model).sha256)
         return self._connection.call(self._stub.RetireModel, request)
 
     def make_default(self, model: ModelSource) -> Model:
-        """Choose the model for analyses that name none."""
+        """Choose `model` for analyses that name none."""
         request = pb.SetDefaultModelRequest(sha256=self.add(model).sha256)
         return self._connection.call(self._stub.SetDefaultModel, request)
 
