@@ -21,6 +21,7 @@ from secondread.client.rows import (
 from secondread.client.scratch import Scratch
 from secondread.client.spellings import Classes, Spellings
 from secondread.client.tables import Record, Table, column_key, folded, is_blank
+from secondread.cohort_rules import CohortRules
 from secondread.errors import SecondreadError
 from secondread.v1.common_pb2 import ArraySpec, CohortImage
 
@@ -148,7 +149,7 @@ class _RowReader:
         self.classes, self._others = classes, table.others
         self._files, self._label_column, self._labelled = files, label_column, labelled
         self._slides, self._patients = Spellings(), Spellings()
-        self._first: dict[Hashable, tuple[object, Record]] = {}
+        self._rules, self._names = CohortRules(), dict[str, tuple[Record, bool]]()
         self._has_splits = labelled and any(not is_blank(row["split"]) for row in table.records)
         self._has_patients = labelled is not False and any(
             not is_blank(row["patient"]) for row in table.records
@@ -164,6 +165,7 @@ class _RowReader:
         elif self._labelled is not False:
             self._label(image, record)
         self._split(image, record)
+        self._rules.check_row(image, record.place)
         self._outlines(image, record, marks)
         return CohortRow(path, image, self._files.optional(record, "embeddings"))
 
@@ -182,8 +184,7 @@ class _RowReader:
             path = self._files.existing(record["path"])
             status = path.stat()
             identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
-        if earlier := self._differs(("image", identity), record.number, record):
-            raise SecondreadError(f"{path.name} is also in {earlier.place}. List each image once.")
+        self._rules.check_image(identity, path.name, record.place)
         return path
 
     def _outlines(self, image: CohortImage, record: Record, marks: Marks | None) -> None:
@@ -200,15 +201,11 @@ class _RowReader:
             if marks and (only_marks or not image.input.HasField("array")):
                 marks.add(Drawn(image, record[column], annotations, slide, only_marks))
 
-    def _differs(self, subject: Hashable, value: object, record: Record) -> Record | None:
-        """The earlier row that gave `subject` another value, if there is one."""
-        first_value, first_record = self._first.setdefault(subject, (value, record))
-        return None if first_value == value else first_record
-
     def _slide(self, record: Record, path: Path) -> str:
         named = not is_blank(record["slide"])
         slide = self._slides(as_text(record["slide"] if named else stem_of(path)))
-        if earlier := self._differs(("name", slide), None if named else record.number, record):
+        earlier, was_named = self._names.setdefault(slide, (record, named))
+        if earlier is not record and not (named and was_named):
             raise SecondreadError(
                 f"{path.name} and the image in {earlier.place} would both be slide {slide!r}. "
                 "Name them in a slide column: the same name for fields of one slide, and "
@@ -229,13 +226,6 @@ class _RowReader:
             )
         image.label = "" if unlabelled else self.classes(as_text(record["label"]))
         image.patient = self._patients(slide if nobody else as_text(record["patient"]))
-        for what, value in ("label", image.label), ("patient", image.patient):
-            if earlier := self._differs((what, slide), value, record):
-                raise SecondreadError(
-                    f"Slide {slide!r} has the {what} {record[what]!r} here and "
-                    f"{earlier[what]!r} in {earlier.place}. Give a slide one {what}, and "
-                    "different slides different names."
-                )
 
     def _array(self, record: Record) -> ArraySpec:
         array, _ = self._files.array(record, self._label_column)
@@ -261,10 +251,3 @@ class _RowReader:
                 "the column to have folds made by patient."
             )
         image.split = SPLITS[column_key(record["split"])]
-        patients = [image.patient, *(entry.patient for entry in image.input.array.map.entries)]
-        for patient in filter(None, patients):
-            if earlier := self._differs(("split", patient), image.split, record):
-                raise SecondreadError(
-                    f"Patient {patient!r} is in the {image.split} set here and in the other in "
-                    f"{earlier.place}, which would flatter the results. Keep a patient on one side."
-                )
