@@ -165,6 +165,7 @@ class Desk:
             self.workspace.store.put(artefact_key(job.id, record.epoch, name), data)
         inputs = self.ledger.spec(job.id).analysis.slides
         verdicts = verdicts or ["malignant"] * max(len(inputs), 1)
+        fields["model_sha256"] = record.job.model
         slides = [slide_result(verdict, **fields) for verdict in verdicts]
         result = result_pb2.CaseResult(slides=slides)
         for field in ("status", "label"):

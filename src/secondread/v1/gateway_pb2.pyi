@@ -73,7 +73,7 @@ Global___GetUploadRequest: _TypeAlias = GetUploadRequest  # noqa: Y015
 
 @_typing.final
 class UploadSlideRequest(_message.Message):
-    """A slide of several files (DICOM) is sent as their bytes end to end."""
+    """A slide of several files (DICOM, MIRAX) is sent as their bytes end to end."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -114,7 +114,7 @@ class RegisterSlideRequest(_message.Message):
     URIS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def uris(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """"s3://BUCKET/KEY": one file, or a DICOM slide's instances."""
+        """"s3://BUCKET/KEY": one file, a .mrxs, or a DICOM slide's instances."""
 
     def __init__(
         self,
@@ -328,7 +328,7 @@ class FetchArtefactRequest(_message.Message):
     id: _builtins.str
     """The job."""
     name: _builtins.str
-    """One of its artefacts."""
+    """One of its artefacts, or a file in one of its bundles, as "0/report/data.js"."""
     def __init__(
         self,
         *,
@@ -518,7 +518,7 @@ class AuditRecord(_message.Message):
 
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The jobs, slides or models touched."""
+        """The jobs, cases, slides or models touched."""
 
     def __init__(
         self,
