@@ -167,6 +167,8 @@ class Desk:
         verdicts = verdicts or ["malignant"] * max(len(inputs), 1)
         fields["model_sha256"] = record.job.model
         slides = [slide_result(verdict, **fields) for verdict in verdicts]
+        for slide, given in zip(slides, inputs, strict=False):
+            slide.slide_sha256 = given.sha256
         result = result_pb2.CaseResult(slides=slides)
         for field in ("status", "label"):
             setattr(result, field, getattr(slides[0], field))

@@ -129,7 +129,7 @@ def requests_with(count):
 
 
 def test_the_worklist_and_a_tile_take_as_many_requests_with_10_000_cases_as_with_100():
-    assert requests_with(100) == requests_with(10_000) == [67, 2, 2, 4]
+    assert requests_with(100) == requests_with(10_000) == [68, 2, 2, 4]
 
 
 def test_each_list_is_audited_under_its_cases_and_a_view_s_tiles_once(desk):
