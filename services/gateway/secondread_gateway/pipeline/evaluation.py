@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from secondread import cards
+from secondread.cohort_rules import spelling
 from secondread.errors import SecondreadError
 from secondread.v1.classifier_pb2 import SelectionCurve, SplitRequest
 from secondread.v1.common_pb2 import CohortImage
@@ -70,7 +71,7 @@ def evaluate_models(
     classes = list(models[0][1].manifest.classes)
     for sha256, model, trained_by in models:
         manifest, subject = model.manifest, f"Model {names[sha256]}"
-        if [*map(cohorts.spelling, manifest.classes)] != [*map(cohorts.spelling, classes)]:
+        if [*map(spelling, manifest.classes)] != [*map(spelling, classes)]:
             raise SecondreadError(
                 f"{subject} has the classes {', '.join(manifest.classes)}, and the first has "
                 f"{', '.join(classes)}. Evaluate them apart, or train both on the same classes."

@@ -8,12 +8,13 @@ from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
+from secondread.cohort_rules import spelling
 from secondread.spreadsheet import write_csv
 from secondread.v1.jobs_pb2 import Evaluation
 from secondread.v1.metrics_pb2 import Outcome, ScoreRequest
 from secondread.v1.result_pb2 import ReasonCode, Status
 from secondread_gateway import verdicts
-from secondread_gateway.pipeline.cohorts import Case, class_number, spelling
+from secondread_gateway.pipeline.cohorts import Case, class_number
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.reports.mistakes import HeldOut
 
