@@ -182,6 +182,7 @@ def test_a_deleted_case_is_gone(lab, reader, tmp_path):
     lab.stub.DeleteCase(DeleteCaseRequest(accession=case.accession))
     assert [reader.get(path).status_code for path in paths] == [404, 404]
     assert reader.submit(form, label="benign").status_code == 404
+    assert "cannot be shown" in reader.get(paths[1], headers={"sec-fetch-dest": "iframe"}).text
     listed = accessions(reader.page("/?view=all"))
     assert kept.accession in listed and case.accession not in listed
 

@@ -37,7 +37,7 @@ _HEADERS = {
     "Cache-Control": "private, no-store",
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "frame-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+        "frame-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",  # A report's data are scripts.
     "Referrer-Policy": "same-origin",
@@ -148,6 +148,8 @@ class _Gate:
         else:
             error = as_error(raised)
             status, message = _STATUSES.get(error.code, 500), error.message
+        if request.headers.get("sec-fetch-dest") == "iframe":
+            return render("no_slide", None, status, message=message)
         person = getattr(request.state, "person", None)
         return render(
             "refusal", person, status, code=status, message=message, provider=self._has_provider

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
@@ -25,10 +26,11 @@ OPINIONS = {pb.AGREE: "agreed", pb.DISAGREE: "disagreed"}
 DISCORDANCES = {pb.MODEL_WORSE: "the model says worse", pb.MODEL_MILDER: "the model says milder"}
 
 
-def reading(verdict: triage.Verdict, classes: Sequence[str]) -> tuple[str, str]:
-    """A verdict's words and tone. An earlier model's class, if unknown, is not shown as mild."""
-    found = triage.read_verdict(verdict, [*(classes or [""]), verdict.label])
-    return f"Decided: {found.title}" if verdict.status == DECIDED else found.title, found.tone
+def reading(verdict: triage.Verdict, classes: Sequence[str]) -> triage.Reading:
+    """A class that only an earlier model of the case had is not shown as mild."""
+    known = verdict.label in classes or not verdict.label
+    found = triage.read_verdict(verdict, classes if known else ["", verdict.label])
+    return replace(found, title=f"Decided: {found.title}") if verdict.status == DECIDED else found
 
 
 def diagnosis(sign_out: pb.SignOut) -> str:

@@ -132,7 +132,7 @@ def _slide_to_open(case: pb.Case, asked: str) -> pb.CaseSlide | None:
     """The one asked for, or else the most urgent that counts. Hidden ones have no results."""
 
     def order(slide: pb.CaseSlide) -> tuple[object, ...]:
-        urgency = triage.urgency(slide.result, [*(case.classes or [""]), slide.result.label])
+        urgency = triage.urgency(slide.result, slide.result.classes)
         return str(slide.number) != asked, bool(slide.superseded_by), urgency
 
     return min((s for s in case.slides if s.state == pb.SLIDE_READ), key=order, default=None)

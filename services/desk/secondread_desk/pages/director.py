@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from secondread.v1 import cases_pb2 as pb
+from secondread.v1.gateway_pb2 import ListModelsRequest
 from secondread_desk.pages import worklist
 from secondread_desk.visits import Visit
 
@@ -20,8 +21,10 @@ def show(visit: Visit) -> Response:
     discordant = pb.ListCasesRequest(
         discordant=True, model=model, scanner=scanner, page_size=_DISCORDANT_SHOWN
     )
+    models = gateway.call(gateway.stub.ListModels, ListModelsRequest()).models
     return visit.render(
         "director",
+        names={one.sha256: one.manifest.name for one in models},
         asked=request,
         figures=gateway.call(gateway.stub.GetCaseStatistics, request),
         discordant=gateway.call(gateway.stub.ListCases, discordant),

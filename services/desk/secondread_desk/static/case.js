@@ -66,4 +66,8 @@ function attach(frame, form) {
   });
 }
 
-if (document.getElementById("viewer")) attach(document.getElementById("viewer"), document.getElementById("review"));
+// As soon as the page is parsed, so that the viewer cannot be ready before anyone listens.
+document.addEventListener("readystatechange", () => {
+  const frame = document.getElementById("viewer");
+  if (frame) attach(frame, document.getElementById("review"));
+}, { once: true });
