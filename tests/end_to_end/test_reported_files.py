@@ -81,11 +81,9 @@ def test_previews_are_refused_even_with_a_resolution(session, files, tmp_path):
 
 def test_a_dot_of_ink_is_left_out_as_pen(analyze):
     clean, *marked = analyze("dot-none.tif", "dot-blue.tif", "dot-black.tif")
-    assert "pen" not in clean.coverage.left_out_um2
-    assert clean.coverage.scored_um2 == pytest.approx(clean.coverage.tissue_um2, rel=0.001)
+    assert not any(clean.coverage.left_out_um2.values())
     for result in marked:
-        assert sum(result.coverage.left_out_um2.values()) == pytest.approx(DOT_UM2, rel=0.25)
-    assert marked[0].coverage.left_out_um2["pen"] == pytest.approx(DOT_UM2, rel=0.25)
+        assert result.coverage.left_out_um2["pen"] == pytest.approx(DOT_UM2, rel=0.25)
 
 
 def test_a_nested_group_is_excluded_as_its_parent_is(files):
