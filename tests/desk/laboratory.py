@@ -12,6 +12,7 @@ from secondread import synthetic
 from secondread.client.connection import Connection
 from secondread.client.models import Models
 from secondread.serving.embedded import embedded_gateway
+from secondread.store import FolderStore
 from secondread.v1 import cases_pb2 as pb
 from secondread.v1 import gateway_pb2, jobs_pb2
 from secondread_desk.app import build_app
@@ -31,7 +32,8 @@ class Laboratory:
     """Every case gets the same slide, which is read once and then found in the cache."""
 
     def __init__(self, channel, store, folder):
-        self.store, self._connection = store, Connection(channel, store)
+        local = store if isinstance(store, FolderStore) else None
+        self.store, self._connection = store, Connection(channel, local)
         self.stub = self._connection.stub
         Models(self._connection).make_default("starter")
         synthetic.write_slide(folder / "slide.tiff", width_px=1100, height_px=900, lesions=1)
