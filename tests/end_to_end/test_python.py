@@ -89,6 +89,27 @@ def test_a_table_gives_each_patient_one_verdict_over_all_their_slides(session, m
         session.analyze(frame, model=model, accession="one")
 
 
+def test_a_dataframe_or_a_folder_of_classes_trains_as_its_table_does(session, cohort, tmp_path):
+    frame = pandas.read_csv(cohort, dtype=str).head(12)
+    frame["path"] = [cohort.parent / name for name in frame["path"]]
+    frame.drop(columns="source").to_csv(tmp_path / "c.csv", index=False)
+    for row in frame.itertuples():
+        (folder := tmp_path / "classes" / row.label / row.patient).mkdir(parents=True)
+        (folder / row.path.name).symlink_to(row.path)
+    named_frame = frame.drop(columns="source").assign(surname="Lovelace")
+    from_file, from_frame, from_folder = (
+        session.train(source, method="linear-svm", mpp=0.5)
+        for source in (tmp_path / "c.csv", named_frame, tmp_path / "classes")
+    )
+
+    assert from_frame.sha256 == from_file.sha256 and "6 benign" in from_frame._repr_html_()
+    assert from_folder.manifest.patients == {"benign": 6, "malignant": 6}
+    assert "taken as a patient: synthetic-001" in from_folder.manifest.notes[0]
+    jobs = (file for file in session.connection.local.root.glob("jobs/**/*") if file.is_file())
+    kept = b"".join(file.read_bytes() for file in jobs)
+    assert b"synthetic-001" in kept and b"Lovelace" not in kept
+
+
 def test_an_option_has_its_old_name_too(session, model, field, tmp_path):
     session.analyze(field("a.jpg"), tmp_path, model=model, mpp=0.5, nucleus_outlines=True)
     assert (tmp_path / "a/nuclei.geojson").exists()
@@ -116,7 +137,7 @@ def parameters(function):
 
 def test_every_public_parameter_is_documented(session):
     functions = [secondread.connect]
-    for part in session, session.textons, session.jobs, session.cases:
+    for part in session, session.textons, session.jobs, session.cases, session.models:
         functions += [f for name, f in inspect.getmembers(part, callable) if name[0] != "_"]
     for function in functions:
         text = inspect.getdoc(function) or ""

@@ -70,6 +70,8 @@ class Destination:
             raise SecondreadError(
                 f"{path} would be written, and is one of the inputs. Choose another --out."
             )
+        if path.is_file() and (path, _digest(path)) in self._recorded():
+            return  # Another call is doing the same work here.
         if os.path.lexists(path):
             stem = path.stem[:_LONGEST_KEPT_STEM]
             names = (f"{stem}.kept{f'-{n}' * (n > 1)}{path.suffix}" for n in count(1))
