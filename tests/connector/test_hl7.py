@@ -3,6 +3,7 @@
 import socket
 import threading
 from itertools import pairwise
+from pathlib import Path
 from types import SimpleNamespace
 
 import hl7
@@ -287,3 +288,9 @@ def test_an_accession_is_never_altered_to_fit_a_character_set():
     for accession, charset in ("Sé", "8859/1"), ("S病", "UNICODE UTF-8"):
         result = hl7.parse(result_message(issued(accession=accession), using), CODECS[charset])
         assert (result["MSH.F18"], result["OBR.F3"]) == (charset, accession)
+
+
+def test_the_manual_names_every_setting():
+    page = (Path(__file__).parents[2] / "docs" / "laboratory.md").read_text()
+    names = set(type(DEFAULTS).model_fields) - {"server", "ca_file"}
+    assert [name for name in names if f"`{name.upper()}`" not in page] == []

@@ -29,7 +29,7 @@ class Work(Protocol):
     def step(self, leading: Callable[[], bool]) -> None: ...
 
 
-def serve() -> None:
+def run() -> None:
     """Run until SIGTERM or SIGINT. Whatever is cut short is done again, by any replica."""
     settings = Settings.from_environment()
     sources, identity = open_sources(settings), Identity(settings.tls_dir, mutual=False)

@@ -16,15 +16,12 @@ from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
 from secondread.errors import Code, SecondreadError
 from secondread.slides import open_path
+from secondread.slides.formats import SUFFIXES
 from secondread.store import Entry, Store
 from secondread.v1.gateway_pb2 import RegisterSlideRequest
 from secondread_connector.gateway import Gateway
 from secondread_connector.slides.scans import Scan, claim_in_dicom, claim_in_name, dicom_ids
 
-# Formats that cannot be read are among these, so that such a slide is listed with the reason.
-_SLIDE_NAME = re.compile(
-    r"(.+?)\.((ome\.)?(tiff?|tf8|btf)|svs|ndpi|scn|bif|mrxs|vms|png|jpe?g|vsi|czi|isyntax)", re.I
-)
 _UNFINISHED = (".part", ".partial", ".tmp", ".temp", ".filepart", ".crdownload", "~")
 _REGISTER_S = 1800
 
@@ -63,8 +60,8 @@ class _Files(ABC):
             folder, _, name = entry.key.rpartition("/")
             if folder in mirax:
                 mirax[folder].append(entry)
-            elif found := _SLIDE_NAME.fullmatch(name):
-                named.append((entry, found[1]))
+            elif stem := _stem(name):
+                named.append((entry, stem))
             else:
                 others.append(entry)
         for entry, stem in named:
@@ -109,6 +106,14 @@ class _Files(ABC):
             return _Instance(entry.key, "", False, ("", "", ""))
 
 
+def _stem(name: str) -> str:
+    """A slide's name without its ending. Empty for other files, and for DICOM, which has ids."""
+    path = PurePosixPath(name)
+    if path.suffix.lower() not in SUFFIXES - {".dcm", ".ets"}:
+        return ""
+    return re.sub(r"(?i)\.ome$", "", path.stem)
+
+
 def _is_visible(key: str) -> bool:
     hidden = any(part.startswith(".") for part in PurePosixPath(key).parts)
     return not hidden and not key.lower().endswith(_UNFINISHED)
@@ -151,7 +156,7 @@ class Folder(_Files):
     def _register(self, files: Sequence[Entry], gateway: Gateway) -> str:
         with tempfile.TemporaryDirectory() as series:
             path = self._root / files[0].key
-            if not _SLIDE_NAME.fullmatch(path.name):  # Its folder may hold other series too.
+            if not _stem(path.name):  # Its folder may hold other series too.
                 path = Path(series)
                 for number, file in enumerate(files):
                     (path / f"{number}.dcm").symlink_to(self._root / file.key)
