@@ -172,7 +172,7 @@ class Stack:
         kept_secret(self.folder / "desk" / "secret")
         web = {"SECONDREAD_WEB": f"https://{LOOPBACK}:{ports['desk']}"}
         self.service_env |= web
-        own = {
+        own: dict[str, dict[str, object]] = {
             "desk": {"SECRET_FILE": self.folder / "desk" / "secret", "LINK_FILE": self.link_file},
             "connector": {"FOLDERS": self.scans, "LIS_ADDRESS": f"{LOOPBACK}:{self.lis_port}"},
         }

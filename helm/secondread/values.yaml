@@ -170,7 +170,7 @@ connector:
   # Other SECONDREAD_CONNECTOR_* variables, in lower case and without the prefix.
   settings: {}
   service: {type: ClusterIP, annotations: {}}
-  # /tmp, which must hold the largest slide from DICOMweb.
+  # /tmp, which must hold the largest DICOM series.
   scratchSize: 20Gi
   resources:
     requests: {cpu: 100m, memory: 512Mi}

@@ -18,7 +18,7 @@ from pydicom.uid import generate_uid
 
 from deploy.credentials import kept_secret, write_private
 from deploy.processes import Process, listening
-from tests.connector.messages import NAME
+from tests.connector.messages import BORN, NAME
 from tests.core.slide_files import write_dicom
 
 _PATH = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
@@ -97,7 +97,7 @@ def dicom(folder, pixels, accession, slide, patient="P1"):
     ids = {"AccessionNumber": accession, "ContainerIdentifier": slide, "PatientID": patient}
     ids |= {"series": generate_uid(), "StudyInstanceUID": generate_uid(), "Modality": "SM"}
     return [
-        write_dicom(folder / ids["series"], pixels, PatientName=NAME, **ids),
+        write_dicom(folder / ids["series"], pixels, PatientName=NAME, PatientBirthDate=BORN, **ids),
         write_dicom(folder / f"{ids['series']}.dcm", glass(), flavour="LABEL", **ids),
     ]
 

@@ -7,11 +7,9 @@ import time
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from minio.commonconfig import ENABLED
 from minio.versioningconfig import VersioningConfig
-from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from deploy.credentials import Authority
@@ -29,6 +27,7 @@ from tests.core.test_store import leave_unfinished, unfinished
 from tests.deployment.chart_monitoring import dashboard_queries, without_data
 from tests.deployment.gateway_lab import Caller, metric, scrape
 from tests.desk.openid import provider, sign_in
+from tests.desk.test_browser import shows_tissue
 
 pytestmark = pytest.mark.servers
 pytest_plugins = ["tests.deployment.gateway_lab"]
@@ -133,15 +132,8 @@ def test_three_slides_give_one_result_whose_link_shows_tissue_and_then_discordan
         page.goto(found["LINK"])
         sign_in(page, "pat")
         expect(page.locator("#accession")).to_have_text("S1")
-        viewer = page.frame_locator("#viewer").locator(".openseadragon-canvas").first
-
-        def shows_tissue():
-            viewer.screenshot(path=tmp_path / "viewer.png")
-            with Image.open(tmp_path / "viewer.png") as picture:
-                red, green, blue = np.moveaxis(np.array(picture.convert("RGB"), int), 2, 0)
-            return np.mean((red > green + 15) & (blue > green + 15)) > 0.1
-
-        eventually(shows_tissue, 30)
+        page.frame_locator("#viewer").locator("#show-heat").uncheck()
+        assert shows_tissue(page)
         assert not page.locator(".discordant").count() and not discordant()
         accepted(site, signed_out("S1", "benign"))
         page.reload()
@@ -160,6 +152,16 @@ def test_slides_that_come_first_wait_in_the_list_until_their_order(site):
     accepted(site, order("S2", "A1", "A2", "barcode-2"))
     assert observed(*results(site, "S2"))["SLIDES"] == "3 of 3"
     eventually(lambda: not waiting(site, "S2") + waiting(site, "flat/"))
+
+
+def test_a_slide_whose_folder_goes_and_comes_back_is_listed_again(site):
+    share = scan(site, "share/S0_A1.tiff").parent
+    eventually(lambda: waiting(site, "S0"))
+    hidden = share.rename(share.with_name(".share"))
+    eventually(lambda: not waiting(site, "S0"))
+    hidden.rename(share)
+    eventually(lambda: waiting(site, "S0"))
+    shutil.rmtree(share)
 
 
 def test_a_doubtful_slide_is_never_guessed_and_a_person_can_assign_it(site):

@@ -75,7 +75,7 @@ class Segment:
 
 
 def _parts(node: Any) -> Sequence[Any]:
-    return [node] if isinstance(node, str) else node  # type: ignore[no-any-return]
+    return [node] if isinstance(node, str) else node
 
 
 def _item(items: Sequence[Any], number: int, absent: Any) -> Any:

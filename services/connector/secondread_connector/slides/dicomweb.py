@@ -19,8 +19,8 @@ from secondread.limits import MAX_SLIDE_FILES, MAX_UPLOAD_BYTES
 from secondread.store.base import CHUNK_BYTES
 from secondread_connector.gateway import Gateway
 from secondread_connector.settings import Settings
-from secondread_connector.slides.files import upload
 from secondread_connector.slides.scans import Claim, Scan, claim_in_dicom, dicom_ids
+from secondread_connector.slides.uploading import upload_series
 
 _FIELDS = ("StudyInstanceUID", "NumberOfSeriesRelatedInstances", "SeriesDate", "SeriesTime")
 _ID_TAGS = ("00080050", "00400512", "00100020")
@@ -81,7 +81,7 @@ class Archive:
                     uids = (quote(uid, safe="") for uid in (study, series, instance))
                     path = "/studies/{}/series/{}/instances/{}".format(*uids)
                     room -= self._download(path, Path(folder, f"{number}.dcm"), room)
-            return upload(Path(folder), gateway)
+            return upload_series(Path(folder), gateway)
 
     def _download(self, path: str, target: Path, room: int) -> int:
         """The client would hold a whole instance in memory, and one may be several gigabytes."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -15,12 +16,12 @@ import pydicom
 from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
 from secondread.errors import Code, SecondreadError
-from secondread.slides import open_path
 from secondread.slides.formats import SUFFIXES
 from secondread.store import Entry, Store
 from secondread.v1.gateway_pb2 import RegisterSlideRequest
 from secondread_connector.gateway import Gateway
 from secondread_connector.slides.scans import Scan, claim_in_dicom, claim_in_name, dicom_ids
+from secondread_connector.slides.uploading import upload, upload_series
 
 _UNFINISHED = (".part", ".partial", ".tmp", ".temp", ".filepart", ".crdownload", "~")
 _REGISTER_S = 1800
@@ -29,9 +30,8 @@ _REGISTER_S = 1800
 @dataclass(frozen=True)
 class _Instance:
     series: str
-    uid: str
-    is_scan: bool
-    ids: tuple[str, str, str]
+    ids: tuple[str, str, str] | None
+    """None if the file cannot be read."""
 
 
 class _Files(ABC):
@@ -72,19 +72,17 @@ class _Files(ABC):
         yield from self._series(others)
 
     def _series(self, entries: Sequence[Entry]) -> Iterator[Scan]:
-        known = self._instances
+        known = {entry: one for entry, one in self._instances.items() if not one or one.ids}
         self._instances = {one: known[one] if one in known else self._read(one) for one in entries}
         series: defaultdict[tuple[str, str], list[tuple[Entry, _Instance]]] = defaultdict(list)
         for entry, instance in self._instances.items():
             if instance:
                 series[entry.key.rpartition("/")[0], instance.series].append((entry, instance))
         for (folder, uid), members in series.items():
-            by_uid = {instance.uid: entry for entry, instance in members if instance.is_scan}
-            files = [by_uid[key] for key in sorted(by_uid)] or [members[0][0]]
+            files = [entry for entry, _ in members]
             claim = partial(claim_in_dicom, [instance.ids for _, instance in members])
-            version = _version([entry for entry, _ in members])
             register = partial(self._register, files)
-            yield Scan(f"{folder}/{uid}", files[0].key, *version, claim, register)
+            yield Scan(f"{folder}/{uid}", files[0].key, *_version(files), claim, register)
 
     def _read(self, entry: Entry) -> _Instance | None:
         """None for a file that is not a slide's. A damaged DICOM file is a series of its own."""
@@ -96,14 +94,13 @@ class _Files(ABC):
                 header = pydicom.dcmread(file, stop_before_pixels=True)
                 if header.SOPClassUID != VLWholeSlideMicroscopyImageStorage:
                     return None
-                uids = str(header.SeriesInstanceUID), str(header.SOPInstanceUID)
-                return _Instance(*uids, "VOLUME" in header.ImageType, dicom_ids(header))
+                return _Instance(str(header.SeriesInstanceUID), dicom_ids(header))
         except SecondreadError as error:
             if error.code != Code.NOT_FOUND:
                 raise
             return None
         except Exception:  # pydicom has no error type of its own for damage.
-            return _Instance(entry.key, "", False, ("", "", ""))
+            return _Instance(entry.key, None)
 
 
 def _stem(name: str) -> str:
@@ -132,14 +129,17 @@ class Folder(_Files):
         self._root = Path(name).absolute()
 
     def _entries(self) -> Iterator[Entry]:
-        def fail(error: OSError) -> None:
-            if error.filename == str(self._root):
-                raise SecondreadError(f"The folder cannot be read: {error}.", Code.UNAVAILABLE)
-
-        for folder, _, names in os.walk(self._root, onerror=fail):
+        """A subfolder that cannot be read is given as a file, so that it is listed as such."""
+        errors: list[OSError] = []
+        for folder, _, names in os.walk(self._root, onerror=errors.append):
             for name in names:
                 if entry := self._stat(Path(folder, name)):
                     yield entry
+        for path in (Path(error.filename) for error in errors):
+            if path == self._root:
+                raise SecondreadError("The watched folder cannot be read.", Code.UNAVAILABLE)
+            if path.name != "lost+found":
+                yield Entry(path.relative_to(self._root).as_posix(), 0, 0, "")
 
     def _stat(self, path: Path) -> Entry | None:
         try:
@@ -154,22 +154,20 @@ class Folder(_Files):
         return (self._root / key).open("rb")
 
     def _register(self, files: Sequence[Entry], gateway: Gateway) -> str:
-        with tempfile.TemporaryDirectory() as series:
-            path = self._root / files[0].key
-            if not _stem(path.name):  # Its folder may hold other series too.
-                path = Path(series)
-                for number, file in enumerate(files):
-                    (path / f"{number}.dcm").symlink_to(self._root / file.key)
-            sha256 = upload(path, gateway)
+        path = self._root / files[0].key
+        try:
+            if _stem(path.name):
+                sha256 = upload(path, gateway)
+            else:
+                with tempfile.TemporaryDirectory() as copies:
+                    for number, file in enumerate(files):
+                        shutil.copyfile(self._root / file.key, Path(copies, f"{number}.dcm"))
+                    sha256 = upload_series(Path(copies), gateway)
+        except OSError as error:
+            raise SecondreadError(f"It cannot be read or copied: {error.strerror}.") from None
         if any(self._stat(self._root / file.key) != file for file in files):
             raise SecondreadError("It changed while it was being read.")
         return sha256
-
-
-def upload(path: Path, gateway: Gateway) -> str:
-    """A slide that does not open may be half written, so it waits and is not failed."""
-    open_path(path).close()
-    return gateway.connection.register(path)
 
 
 class Bucket(_Files):
@@ -187,5 +185,6 @@ class Bucket(_Files):
         return self._store.open(key)
 
     def _register(self, files: Sequence[Entry], gateway: Gateway) -> str:
+        files = files[:1] if _stem(files[0].key) else files  # The gateway finds a MIRAX's others.
         request = RegisterSlideRequest(uris=[f"s3://{self._bucket}/{file.key}" for file in files])
         return str(gateway.call(gateway.stub.RegisterSlide, request, _REGISTER_S).sha256)

@@ -58,8 +58,10 @@ def dicom_ids(header: Any) -> tuple[str, str, str]:
     return accession, slide_id, patient_id
 
 
-def claim_in_dicom(instances: Iterable[tuple[str, str, str]]) -> Claim:
-    ids = set(instances)
+def claim_in_dicom(instances: Iterable[tuple[str, str, str] | None]) -> Claim:
+    ids = set(filter(None, instances))
+    if not ids:
+        raise SecondreadError("It is damaged, or the connector may not read it.")
     if len(ids) != 1:
         raise SecondreadError("Its DICOM instances disagree on the accession, slide or patient.")
     ((accession, slide_id, patient_id),) = ids

@@ -61,6 +61,8 @@ class Watcher:
             if time.monotonic() >= self._next_listing:
                 self._look()
             for key in self._unmatched.slides.keys() - self._pending.keys():
+                if key not in self._done:  # If it comes back, as a share may, it is listed again.
+                    self._gateway.delete("scans", key)
                 self._unmatched.remove(key)
             # Oldest first, so that of two scans of one slide the newer is the one that counts.
             for key, pending in sorted(self._pending.items(), key=lambda item: item[1].scan.time):
@@ -97,7 +99,6 @@ class Watcher:
         except Exception as failure:
             error = as_error(failure)
             if error.code in _NOT_THE_SLIDE:
-                pending.retry = Backoff(self._settings.poll_s, _LONGEST_WAIT_S)
                 raise error from None
             self._list(key, pending, error.message, accessions)
             return
