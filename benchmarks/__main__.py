@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway")
+SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway", "desk")
 SCALE = ("gigapixel",)
 ACCURACY = (
     *("nuclei_accuracy", "cores_accuracy", "mil_accuracy"),
