@@ -38,7 +38,7 @@ encoder: $(READY) $(ENCODER) ## Download, convert and add the default encoder
 	@$(BIN)/secondread encoders add $(ENCODER)
 
 run: $(READY) ## Analyse SLIDE=path (with MPP= and MODEL=), or train and run on generated slides
-ifndef NO_ENCODER
+ifeq ($(NO_ENCODER)$(MODEL),)
 	@$(MAKE) --silent encoder || echo "Going on without the default encoder. NO_ENCODER=1 skips this step."
 endif
 ifdef SLIDE

@@ -73,3 +73,19 @@ def test_what_is_asked_for_beats_the_preset_which_beats_the_defaults():
     assert (paper.method, paper.segmenter, paper.features, paper.size) == (
         *("mil-svm", "gmm", "paper", 0),
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "cause"),
+    [
+        ("mitoses", 1, "later release"),
+        ("textons", 99, "later release"),
+        ("embedding", 1, "damaged"),
+    ],
+)
+def test_a_model_whose_blocks_cannot_be_computed_is_refused(name, version, cause):
+    model = ModelFile.decode(MODEL)
+    model.manifest.recipe.square_um = 64
+    model.manifest.recipe.blocks.add(name=name, version=version)
+    with pytest.raises(SecondreadError, match=cause):
+        ModelFile.decode(model.encode())
