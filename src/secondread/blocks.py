@@ -40,22 +40,37 @@ class Block:
     """It reads the measurements of nuclei."""
     from_file: bool = False
     """It reads a file that comes with each slide, and not the pixels."""
+    say: float = 1.0
+    """How much of a score it is expected to give, beside the other blocks."""
 
 
 BLOCKS = {
     block.name: block
     for block in (
-        Block("nuclei", 1, "nuclear features", "featurizer", "standard", COLUMNS, on_nuclei=True),
-        Block("textons", 1, "textons", "texton", "hellinger", part="codebook"),
+        Block(
+            "nuclei",
+            1,
+            "nuclear features",
+            "featurizer",
+            "standard",
+            COLUMNS,
+            on_nuclei=True,
+            say=0.6,
+        ),
+        Block("textons", 1, "textons", "texton", "hellinger", part="codebook", say=0.15),
         Block("embedding", 1, "encoder's embedding", "featurizer", "isotropic", part="encoder"),
         Block("imported", 1, "imported embedding", "featurizer", "isotropic", from_file=True),
     )
 }
 
-AUTO_BLOCKS = {
+LEARNT_BLOCKS = {
+    "standard": ("nuclei", "embedding", "imported"),
     "all": ("nuclei", "textons", "embedding", "imported"),
     "nuclear": ("nuclei",),
     "textons": ("textons",),
     "embedding": ("embedding", "imported"),
 }
-"""The blocks of `auto` for each --features. One whose encoder or files are absent is left out."""
+"""What `auto` learns from, by --features. A block whose encoder or files are absent is left out."""
+
+WEIGHING_BLOCK = "nuclei"
+"""Every model has this block, which also gives each square its weight and each image its look."""

@@ -2,6 +2,7 @@
 
 `paper` is the twelve features of Dundar et al., `nuclear` the stain-independent morphology,
 `textons` the histograms, `embedding` an encoder's or imported ones, and `all` the last three.
+`standard` is all but the textons.
 """
 
 MISS_RATE, FALSE_ALARM_RATE = 0.05, 0.2
@@ -14,7 +15,7 @@ _ON_TEXTONS = (
 )
 
 METHODS: dict[str, tuple[str, ...]] = {
-    "auto": ("all", "nuclear", "textons", "embedding"),
+    "auto": ("standard", "all", "nuclear", "textons", "embedding"),
     **dict.fromkeys(_ON_NUCLEI, ("paper", "nuclear")),
     **dict.fromkeys(_ON_TEXTONS, ("textons",)),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from secondread.blocks import AUTO_BLOCKS, BLOCKS, SQUARE_UM
+from secondread.blocks import BLOCKS, LEARNT_BLOCKS, SQUARE_UM, WEIGHING_BLOCK
 from secondread.encoders import NO_ENCODER
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_TEXTONS
@@ -39,12 +39,14 @@ def complete(asked: Recipe, method: str = "") -> Recipe:
     )
     if not (0 < recipe.miss_rate < 0.5 and 0 < recipe.false_alarm_rate < 0.5):
         raise SecondreadError("--miss-rate and --false-alarm-rate are shares, between 0 and 0.5.")
-    on_squares = recipe.method == "auto" and bool(asked.square_um)
-    names = AUTO_BLOCKS[recipe.features] if on_squares else ()
+    on_squares = recipe.method == "auto"
+    if on_squares and not chosen.features and (chosen.bank or chosen.size):
+        recipe.features = "all"
+    names = dict.fromkeys((WEIGHING_BLOCK, *LEARNT_BLOCKS[recipe.features]) if on_squares else ())
     recipe.square_um = SQUARE_UM * on_squares
     _set_blocks(recipe, names)
     parts = {BLOCKS[name].part for name in names}
-    if not ("codebook" in parts if on_squares else recipe.features in ("textons", "all")):
+    if not ("codebook" in parts if on_squares else recipe.features == "textons"):
         for field in ("bank", "size", "sample_px", "normalise"):
             recipe.ClearField(field)
     if on_squares:
@@ -59,7 +61,7 @@ def with_available_blocks(recipe: Recipe, encoder: str, imported: bool) -> Recip
     blocks = [BLOCKS[block.name] for block in recipe.blocks]
     blocks = [block for block in blocks if encoder or block.part != "encoder"]
     blocks = [block for block in blocks if imported or not block.from_file]
-    if recipe.blocks and not blocks:
+    if recipe.blocks and not any(block.name in LEARNT_BLOCKS[recipe.features] for block in blocks):
         raise SecondreadError(
             f"--features {recipe.features} needs an encoder or an `embeddings` column. Add an "
             "encoder with `secondread encoders add`."
