@@ -7,158 +7,96 @@ import json
 import pickle
 import sys
 from functools import cache
-from itertools import permutations, product
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from secondread_classifier.folds import patient_folds
+from secondread_classifier.learners import auto
+from secondread_classifier.patches.squares import Squares
+from secondread_classifier.sources import Origin
+from secondread_classifier.training import Recipe, train
+
 FOLDER = Path(sys.argv[1])
-ROWS = json.loads((FOLDER / "rows.json").read_text())
+SLIDES = {}
+for row in json.loads((FOLDER / "rows.json").read_text()):
+    SLIDES.setdefault(row.get("slide", row["id"]), []).append(row)
+ROWS = [rows[0] for rows in SLIDES.values()]
 SETS = np.array([row["set"] for row in ROWS])
 FOUR = ["normal", "benign", "insitu", "invasive"]
 CANCER = np.array([row.get("cancer", row["label"]) == "malignant" for row in ROWS]).astype(int)
 CLASS = np.array([FOUR.index(row["label"]) if row["set"] == "bach" else 0 for row in ROWS])
-PATIENT = np.array([row["patient"] for row in ROWS])
-SLIDE = np.array([row.get("slide", row["id"]) for row in ROWS])
+PATIENT = np.unique([row["patient"] for row in ROWS], return_inverse=True)[1]
 LOW = np.array([row.get("split") == "train" for row in ROWS])
 NAMES, NUCLEI = pickle.loads((FOLDER / "nsq.pkl").read_bytes())
 
 ROUNDS = {
-    1: [
-        {"blocks": blocks, "weight": weight}
-        for blocks, weight in product(
-            ("n", "u", "std-2:m", "std-2:ms", "grey-2:ms", "white-2:ms", "std-2:ms u"),
-            ("even", "cells"),
-        )
-    ],
-    2: [
-        *(
-            {"blocks": blocks, "weight": "root"}
-            for blocks in (
-                "std-2:mw",
-                "std-2:ms",
-                "std-2:mw:012",
-                "std-4:mw",
-                "std-4:ms",
-                "std-4:mw:012",
-                "std-2:mw std-4:mw",
-                "std-2:ms std-4:ms",
-                "std-2:mw std-4:mw u*0.6",
-                "g",
-            )
-        ),
-        *(
-            {"blocks": blocks, "weight": "root", "prior": 1, "ridge": ridge}
-            for blocks, ridge in product(("u", "g", "std-2:mw std-4:mw u*0.6"), (0.02, 0.1))
-        ),
-    ],
+    3: [{"maps": maps} for maps in ("", "std-2", "std-1 std-2", "std-3", "std-2+flip-2")],
 }
-CRITERIA = {
-    **dict.fromkeys(("size_over_ruler", "in_sheets", "duct_cover", "outsized"), 1),
-    **dict.fromkeys(("pleomorphism", "nucleolus", "margination", "pallor_over_ruler"), 0.5),
-    **dict.fromkeys(("streaming", "elongation", "in_rows", "beside_lumens"), -0.5),
-    **dict.fromkeys(("spindle_neighbours", "mixed_darkness", "nest_contrast", "touching"), -0.5),
-}
-FINE = (
-    "irregularity",
-    "unevenness",
-    "clumping",
-    "margination",
-    "clearing",
-    "nucleolus",
-    "contrast",
-)
-COLUMNS = {"n": NAMES[2:], "u": NAMES[6:], "g": [name for name in NAMES[6:] if name not in FINE]}
 
 
 @cache
-def maps(name):
-    return pickle.loads((FOLDER / f"e-{name}.pkl").read_bytes())
+def vectors(name):
+    loaded = [pickle.loads((FOLDER / f"e-{one}.pkl").read_bytes()) for one in name.split("+")]
+    return {
+        key: np.mean([maps[key].reshape(-1, 2, 4, 384)[:, :, 1:] for maps in loaded], 0, "f")
+        .reshape(-1, 2304)
+        .astype(np.float16)
+        for key in loaded[0]
+    }
 
 
-@cache
-def block(name, weight):
-    vectors = []
-    for row in ROWS:
-        nuclei = NUCLEI[row["id"]].reshape(-1, len(NAMES))
-        count = nuclei[:, 1]
-        w = {"even": np.ones(len(count)), "cells": count + 1, "root": np.sqrt(count + 0.3)}[weight]
-        if name in COLUMNS:
-            w = count * w / (count + 1) + 1e-6 if weight != "even" else np.minimum(count, 2) + 1e-6
-            vectors.append(w / w.sum() @ nuclei[:, [NAMES.index(c) for c in COLUMNS[name]]])
-            continue
-        source, kind, *layers = name.split(":")
-        tokens = maps(source)[row["id"]].reshape(len(w), 2, 4, -1).astype(np.float32)
-        tokens = tokens[:, :, [int(k) for k in (layers or ["123"])[0]]].reshape(len(w), 2, -1)
-        w = (w / w.sum()).astype(np.float32)
-        mean = w @ tokens[:, 0]
-        parts = {
-            "m": mean,
-            "s": np.sqrt(np.maximum(w @ (tokens**2).sum(axis=1) - mean**2, 0)),
-            "b": np.sqrt(np.maximum(w @ tokens[:, 0] ** 2 - mean**2, 0)),
-            "w": w @ tokens[:, 1],
-        }
-        vectors.append(np.concatenate([parts[k] for k in kind]))
-    return np.array(vectors, np.float64)
-
-
-def balanced(labels, patients):
-    weights = np.zeros(len(labels))
-    for label in set(labels):
-        _, own, counts = np.unique(patients[labels == label], False, True, True)
-        weights[labels == label] = 1 / counts[own] / len(counts)
-    return weights / weights.sum()
-
-
-def predict(candidate, labels, train, test):
-    w = balanced(labels[train], PATIENT[train])
-    scaled, expected = [], np.zeros(len(ROWS))
-    for name in candidate["blocks"].split():
-        name, _, say = name.partition("*")
-        x = block(name, candidate["weight"])
-        x = x - w @ x[train]
-        x = 3 * np.arcsinh(x / np.sqrt(w @ x[train] ** 2 + 1e-12) / 3)
-        if name in COLUMNS and "prior" in candidate:
-            expected = x @ [CRITERIA.get(column, 0) for column in COLUMNS[name]]
-            expected = (expected - w @ expected[train]) * 0.04 * candidate["prior"]
-        scaled.append(x * np.sqrt(float(say or (0.3 if name in COLUMNS else 1)) / x.shape[1]))
-    x = np.hstack(scaled)
-    x /= np.sqrt(w @ (x[train] ** 2).sum(axis=1))
-    if candidate.get("sphere"):
-        x /= np.linalg.norm(x, axis=1, keepdims=True)
-    x -= w @ x[train]
-    targets = np.eye(labels.max() + 1)[labels[train]]
-    gram = x[train] @ x[train].T + np.diag(candidate.get("ridge", 0.003) / w)
-    prior = np.outer(expected, np.linspace(-1, 1, targets.shape[1]) * 2 / targets.shape[1])
-    fitted = np.linalg.solve(gram, targets - w @ targets - prior[train])
-    return x[test] @ (x[train].T @ fitted) + prior[test]
-
-
-def by_slide(scores, test):
-    _, first, slide = np.unique(SLIDE[test], True, True)
-    scores = np.bincount(slide, scores[:, 1]) / np.bincount(slide)
-    truth = CANCER[test][first]
-    return roc_auc_score(truth, scores), balanced_accuracy_score(truth, scores > 0)
+def bag(rows, maps):
+    grids = [NUCLEI[row["id"]] for row in rows]
+    places = [np.indices(grid.shape[:2]).reshape(2, -1)[::-1].T for grid in grids]
+    named = np.vstack([grid.reshape(-1, len(NAMES)) for grid in grids])
+    return Squares(
+        np.vstack(places),
+        np.repeat(np.arange(len(rows)), [len(one) for one in places]),
+        np.ones(len(named)),
+        dict(zip(NAMES, named.T, strict=True)),
+        {"embedding": 2304 * len(maps)} if maps else {},
+        lambda _: (np.hstack([vectors(m)[row["id"]] for m in maps], dtype="f") for row in rows),
+        np.full(len(named), -1),
+        [Origin("", row["mpp"]) for row in rows],
+    )
 
 
 def measure(candidate):
+    bags = [bag(rows, candidate["maps"].split()) for rows in SLIDES.values()]
+    kept = np.array([one.nuclei.sum() >= 20 for one in bags])
+    for name, value in candidate.items():
+        if name.isupper():
+            setattr(auto, name, value)
+
+    def fit(labels, own):
+        chosen, own = [bags[k] for k in np.flatnonzero(own & kept)], own & kept
+        return train(Recipe(), FOUR[: labels.max() + 1], chosen, labels[own], PATIENT[own]).model
+
+    def chances(model, own):
+        return np.array([model.judge(bags[k]).bag.probabilities for k in np.flatnonzero(own)])
+
     bach = SETS == "bach"
     halves = [(bach & LOW, bach & ~LOW), (bach & ~LOW, bach & LOW)]
     four = [
-        balanced_accuracy_score(CLASS[b], predict(candidate, CLASS, a, b).argmax(axis=1))
-        for a, b in halves
+        balanced_accuracy_score(CLASS[b], chances(fit(CLASS, a), b).argmax(1)) for a, b in halves
     ]
-    two = [by_slide(predict(candidate, CANCER, a, b), b)[0] for a, b in halves]
+    two = [roc_auc_score(CANCER[b], chances(fit(CANCER, a), b)[:, 1]) for a, b in halves]
     figures = [np.mean(four), np.mean(two)]
     for name in ("ucsb", "breakhis"):
-        own, scores = name == SETS, np.zeros((len(ROWS), 2))
-        for patient in set(PATIENT[own]):
-            held = own & (patient == PATIENT)
-            scores[held] = predict(candidate, CANCER, own & ~held, held)
-        figures.append(by_slide(scores[own], own)[0])
-    sides = [(a == SETS, b == SETS) for a, b in permutations(("bach", "ucsb", "breakhis"), 2)]
-    across = [by_slide(predict(candidate, CANCER, a, b), b) for a, b in [*sides, (~bach, bach)]]
+        own, scores = np.flatnonzero(name == SETS), np.zeros(len(ROWS))
+        for fold in patient_folds(CANCER[own], PATIENT[own], 5, 0):
+            held = np.isin(np.arange(len(ROWS)), own[fold])
+            scores[held] = chances(fit(CANCER, (name == SETS) & ~held), held)[:, 1]
+        figures.append(roc_auc_score(CANCER[own], scores[own]))
+    sets = {name: name == SETS for name in ("bach", "ucsb", "breakhis")}
+    models = {name: fit(CANCER, own) for name, own in (sets | {"starter": ~bach}).items()}
+    across = []
+    for source, target in [*permutations(sets, 2), ("starter", "bach")]:
+        scores, truth = chances(models[source], sets[target])[:, 1], CANCER[sets[target]]
+        across.append((roc_auc_score(truth, scores), balanced_accuracy_score(truth, scores > 0.5)))
     print(
         *(f"{figure:.3f}" for figure in figures),
         "|",
