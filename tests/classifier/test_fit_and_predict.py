@@ -45,7 +45,8 @@ def request_for(simulate, tables):
             Bag(tables=[tables(bag)], kind=bag.kind, patient=patient, label=label)
             for bag, patient, label in zip(cohort.bags, cohort.patients, cohort.labels, strict=True)
         ]
-        return FitRequest(**{"classes": ["benign", "malignant"], "bags": bags, **fields})
+        method = {} if "method" in fields else {"method": "rvm", "features": "nuclear"}
+        return FitRequest(**{"classes": ["benign", "malignant"], "bags": bags, **method, **fields})
 
     return build
 
@@ -116,7 +117,7 @@ def test_the_starter_s_classifier_opens():
 def test_a_region_whose_texture_was_not_measured_is_not_scored(
     simulate, workspace, tables, request_for
 ):
-    part, (benign,) = fit(request_for(8), workspace).part, simulate(1).bags
+    part, (benign,) = fit(request_for(8, method="bayes"), workspace).part, simulate(1).bags
     benign.histograms[1:] = 0
     bags = [Bag(tables=[tables(benign)]), Bag(tables=[tables(benign, [False, True, True, True])])]
     partly, wholly = predict(PredictRequest(part=part, bags=bags), workspace).verdicts
@@ -142,9 +143,6 @@ def test_a_method_on_isomap_returns_its_curve(workspace, request_for):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"method": "oracle"}, "Choose from auto, mil-svm"),
-        ({"method": "bayes", "features": "paper"}, "Give --features textons"),
-        ({"miss_rate": 5}, "between 0 and 0.5"),
         ({"classes": ["benign"]}, "only one class"),
         ({"classes": ["benign", "malignant", "worse"]}, "worse has 0"),
     ],
@@ -157,7 +155,7 @@ def test_a_bad_request_is_refused_with_its_remedy(workspace, request_for, fields
 def test_histograms_that_are_missing_or_from_another_codebook_are_refused(
     simulate, workspace, tables, request_for
 ):
-    part, (bag,) = fit(request_for(4), workspace).part, simulate(1).bags
+    part, (bag,) = fit(request_for(4, method="bayes"), workspace).part, simulate(1).bags
     other = type(bag)(bag.values, bag.histograms[:, :5], bag.nuclei, bag.kind)
     for keys in (tables(other), RegionTables(features=tables(bag).features)):
         with pytest.raises(SecondreadError, match="histogram"):
@@ -165,8 +163,9 @@ def test_histograms_that_are_missing_or_from_another_codebook_are_refused(
 
 
 @pytest.mark.parametrize("method", ["auto", "tree"])
-def test_a_damaged_part_is_refused(simulate, method):
-    settings, arrays = pack(simulate(8).train(method).model)
+def test_a_damaged_part_is_refused(simulate, simulate_squares, method):
+    cohort = simulate_squares(8, embedded=True) if method == "auto" else simulate(8)
+    settings, arrays = pack(cohort.train(method).model)
     for name, array in arrays.items():
         for damage in (array.astype(str), np.append(array, np.nan), np.tile(array, (2, 2, 2, 2))):
             if array.size and not name.endswith("kinds"):
@@ -178,7 +177,7 @@ def test_a_damaged_part_is_refused(simulate, method):
         with pytest.raises(SecondreadError, match="damaged"):
             unpack(broken, arrays)
     broken = copy.deepcopy(settings)
-    del broken["model"]["rules"]["cutoffs"]
+    del broken["model"]["sources"][0]["rules"]["cutoffs"]
     with pytest.raises(SecondreadError, match="damaged"):
         unpack(broken, arrays)
     with pytest.raises(SecondreadError, match="another release"):

@@ -26,10 +26,13 @@ class Bags:
 
     @classmethod
     def of(
-        cls, values: Sequence[FloatArray], histograms: Sequence[FloatArray] | None = None
+        cls,
+        values: Sequence[FloatArray],
+        histograms: Sequence[FloatArray] | None = None,
+        dtype: type[np.floating[Any]] = np.float64,
     ) -> Self:
         """Stack one (regions, columns) array a bag, with all regions counting equally."""
-        stacked = np.concatenate(values, dtype=np.float64)
+        stacked = np.concatenate(values, dtype=dtype)
         textures = np.concatenate(histograms) if histograms else np.empty((len(stacked), 0))
         return cls(stacked, textures, np.ones(len(stacked)), np.array([len(v) for v in values]))
 

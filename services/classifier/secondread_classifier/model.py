@@ -1,4 +1,4 @@
-"""A fitted classifier with its guards, and the verdicts that it gives. It needs only numpy."""
+"""A fitted scorer of whole regions with its guards, and its verdicts. It needs only numpy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,16 +11,15 @@ from secondread.features import FEATURES
 from secondread_classifier.bags import Bags
 from secondread_classifier.explanations import Explanation, References
 from secondread_classifier.linear import LinearSteps
-from secondread_classifier.novelty import APPEARANCE, MORPHOLOGY, SLACK, Novelty
+from secondread_classifier.looks import Looks
+from secondread_classifier.novelty import APPEARANCE, SLACK, UNFAMILIAR, Novelty
+from secondread_classifier.sources import Evidence, Origin, Source, Verdict, find_source, rule_on
 from secondread_classifier.textures import TextureSteps
-from secondread_classifier.verdicts import Calibration, Cause, Doubt, Rules, leaning
+from secondread_classifier.verdicts import Calibration, leaning
 
 COLUMNS = tuple(feature.name for feature in FEATURES)
 HALF_WEIGHT_NUCLEI = 100  # a region with this many nuclei counts half as much as a very rich one
-UNFAMILIAR = (
-    "The stain or the tissue is unlike anything that the model was trained on. Check the stain "
-    "and the resolution (--mpp), or train a model on material like this."
-)
+_LOOK = (*APPEARANCE, "sharpness", "grey_median")
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,25 @@ class Regions:
     histograms: FloatArray
     nuclei: FloatArray
     kind: int
+    origins: Sequence[Origin] = (Origin(),)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: BoolArray) -> "Regions":
-        return Regions(self.values[rows], self.histograms[rows], self.nuclei[rows], self.kind)
+        kept = {name: getattr(self, name)[rows] for name in ("values", "histograms", "nuclei")}
+        return replace(self, **kept)
 
     def select(self, columns: Sequence[str]) -> FloatArray:
         return self.values[:, [COLUMNS.index(name) for name in columns]]
+
+    @property
+    def looks(self) -> Looks:
+        means = np.average(self.select(_LOOK), axis=0, weights=self.nuclei + 1)
+        return dict(zip(_LOOK, means[:, None], strict=True))
+
+    def evidence(self, pooled: FloatArray, top: FloatArray) -> Evidence:
+        return Evidence(pooled, top, self.origins, self.looks, self.kind, self.nuclei)
 
 
 def stack(cohort: Sequence[Regions], columns: Sequence[str], textons: int) -> Bags:
@@ -57,13 +66,10 @@ def stack(cohort: Sequence[Regions], columns: Sequence[str], textons: int) -> Ba
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """A bag is decided if it has no `doubts`. `suspicion` and `refused` have a row a region."""
+class RegionVerdict:
+    """`suspicion`, `refused` and `explanations` have a row a region."""
 
-    assessed: bool
-    label: int
-    probabilities: FloatArray
-    doubts: list[Doubt]
+    bag: Verdict
     suspicion: FloatArray
     refused: BoolArray
     explanations: list[Explanation] = field(default_factory=list)
@@ -77,49 +83,58 @@ class Model:
     textons: int
     scorer: LinearSteps | TextureSteps
     calibration: Calibration
-    rules: Rules
+    rates: FloatArray
     novelty: Novelty
     references: References
+    sources: tuple[Source, ...]
 
-    def judge(self, regions: Regions, explain: bool = False) -> Verdict:
+    @property
+    def calibrations(self) -> tuple[Calibration]:
+        """One for each scorer."""
+        return (self.calibration,)
+
+    def evidence(self, regions: Regions) -> list[Evidence]:
+        """By each scorer."""
+        bag = stack([regions], self.references.columns, self.textons)
+        scores = self.scorer.regions(bag)
+        return [regions.evidence(self.scorer.pool(scores, bag)[0], scores.max(axis=0))]
+
+    def judge(self, regions: Regions, explain: bool = False) -> RegionVerdict:
         """The verdict on one bag of at least one region."""
         classes, columns = self.references.classes, self.references.columns
+        match = find_source(self.sources, regions.origins, regions.looks)
+        calibration = match.source.calibration if match.source else self.calibration
         bag = stack([regions], columns, self.textons)
         scores = self.scorer.regions(bag)
-        looks = regions.select(APPEARANCE), regions.select(MORPHOLOGY)
+        looks = regions.select(APPEARANCE), regions.select(self.novelty.columns)
         assessed = bool(bag.shares @ self.novelty.unfamiliar(*looks) < 0.5)
         unfamiliar = self.novelty.unfamiliar(*looks, SLACK if assessed else 0.0)
 
         counted = ~unfamiliar if assessed else np.ones(len(regions), bool)
         pooled = self.scorer.pool(scores[counted], stack([regions[counted]], (), 0))
-        log_probabilities = self.calibration.log_probabilities(pooled)[0]
-        if assessed:
-            # A refused region can still raise the alarm: it may be strange for being malignant.
-            doubts = self.rules.doubts(classes, log_probabilities, scores.max(axis=0))
-            doubts += self.rules.region_doubts(regions.kind, regions.nuclei[counted])
-        else:
-            doubts = [(Cause.UNFAMILIAR, UNFAMILIAR)]
+        # A refused region can still raise the alarm: it may be strange for being malignant.
+        chances = calibration.log_probabilities(pooled)[0]
+        verdict = rule_on(match, classes, chances, scores.max(axis=0))
+        if not assessed:
+            verdict = verdict.refused(UNFAMILIAR)
+        elif match.source:
+            doubts = match.source.rules.region_doubts(regions.kind, regions.nuclei[counted])
+            verdict = verdict.doubted(doubts)
 
-        per_region = self.calibration.log_probabilities(scores)
-        return Verdict(
-            assessed,
-            leaning(log_probabilities),
-            np.exp(log_probabilities),
-            doubts,
-            -np.expm1(per_region[:, 0]),
-            unfamiliar,
-            self._explain(bag, scores, per_region) if explain else [],
-        )
+        per_region = calibration.log_probabilities(scores)
+        explanations = self._explain(bag, calibration.odds(scores), per_region) if explain else []
+        return RegionVerdict(verdict, -np.expm1(per_region[:, 0]), unfamiliar, explanations)
 
-    def _explain(self, bag: Bags, scores: FloatArray, per_region: FloatArray) -> list[Explanation]:
-        """A worse class is set against the mildest, and the mildest against its nearest rival."""
+    def _explain(self, bag: Bags, odds: FloatArray, per_region: FloatArray) -> list[Explanation]:
+        """A mild region that ranks high is set against the rest of its own slide."""
         if isinstance(self.scorer, LinearSteps):
             terms = np.stack([step.contributions(bag) for step in self.scorer.steps], axis=1)
         else:
-            terms = self.calibration.odds(scores)[:, :, None]
-        explanations = []
+            terms = odds[:, :, None]
+        explanations, middle, usual = [], np.median(per_region[:, 0]), terms.mean(axis=0)
         for values, by_step, chances in zip(bag.values, terms, per_region, strict=True):
-            label, worse = leaning(chances), 1 + leaning(chances[1:])
-            rival = 0 if label else worse
-            explanations.append(self.references.explain(values, by_step[worse - 1], label, rival))
+            label, step = int(leaning(chances)), int(leaning(chances[1:]))
+            outstanding = bool(chances[0] < middle)
+            own = by_step[step] - usual[step] * (outstanding and not label)
+            explanations.append(self.references.explain(values, own, label, step + 1, outstanding))
         return explanations

@@ -26,6 +26,10 @@ MOST_HUE_VARIATION = 0.18
 LEAST_CONTRAST = 0.05  # optical density
 HUE_STEP, HUE_REACH = 0.04, 0.1  # other stains' hues are kept on this grid, and match this far
 SLACK = 0.04  # of hue, allowed to a region once its bag as a whole has passed
+UNFAMILIAR = (
+    "The stain or the tissue is unlike anything that the model was trained on. Check the stain "
+    "and the resolution (--mpp), or train a model on material like this."
+)
 STRANGE, CAP = 5.0, 10.0  # standard deviations: over all features, and the most that one counts
 
 
@@ -41,27 +45,28 @@ def shows_eosin(appearance: FloatArray, slack: float = 0.0) -> BoolArray:
 
 @dataclass(frozen=True)
 class Novelty:
-    """The stains seen in training, and a ball around its morphology.
+    """The stains seen in training, and a ball around the `columns` of its morphology.
 
     `eosin` says whether any training bag was H&E. `hues` is (colours, HUES), from the others.
     """
 
     eosin: bool
     hues: FloatArray
+    columns: tuple[str, ...]
     centre: FloatArray
     scale: FloatArray
     radius: float
 
     @classmethod
-    def fit(cls, appearance: Bags, morphology: FloatArray) -> Self:
-        """They have the columns of APPEARANCE and of MORPHOLOGY."""
+    def fit(cls, appearance: Bags, morphology: FloatArray, columns: tuple[str, ...]) -> Self:
+        """The first has the columns of APPEARANCE, and the second `columns`."""
         eosin = appearance.sum(appearance.shares * shows_eosin(appearance.values)) > 0.5
         others = appearance.values[~eosin[appearance.owners], : len(HUES)]
         hues = np.unique(np.rint(others / HUE_STEP), axis=0) * HUE_STEP
         centre = morphology.mean(axis=0)
         scale = np.maximum(morphology.std(axis=0), np.maximum(0.1 * np.abs(centre), 0.02))
         radius = max(STRANGE, 1.5 * float(_distances(morphology, centre, scale).max()))
-        return cls(bool(eosin.any()), hues, centre, scale, radius)
+        return cls(bool(eosin.any()), hues, columns, centre, scale, radius)
 
     def unfamiliar(
         self, appearance: FloatArray, morphology: FloatArray, slack: float = 0.0

@@ -5,7 +5,7 @@ builds only the types that they name, and tries the model before handing it over
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
@@ -13,36 +13,48 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from secondread.arrays import FloatArray, IntArray
+from secondread.blocks import BLOCKS
 from secondread.errors import SecondreadError
 from secondread.limits import MAX_TEXTONS
+from secondread.square_features import COUNT, WEIGHT
 from secondread_classifier.model import COLUMNS, Model, Regions
-from secondread_classifier.novelty import APPEARANCE, MORPHOLOGY
+from secondread_classifier.novelty import APPEARANCE
+from secondread_classifier.patches.model import PatchModel
+from secondread_classifier.patches.squares import Squares
+from secondread_classifier.sources import Origin
 
-FORMAT = 1
+FORMAT = 2
 
 Arrays = dict[str, Any]
 
 
-def pack(model: Model) -> tuple[dict[str, Any], Arrays]:
+def pack(model: Model | PatchModel) -> tuple[dict[str, Any], Arrays]:
     arrays: Arrays = {}
-    settings = {"format": FORMAT, "guarded": [*APPEARANCE, *MORPHOLOGY]}
-    return settings | {"model": _write(model, "model", arrays)}, arrays
+    return {"format": FORMAT, "model": _write(model, "model", arrays)}, arrays
 
 
-def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Any]) -> Model:
-    if settings.get("format") != FORMAT or settings.get("guarded") != [*APPEARANCE, *MORPHOLOGY]:
+def unpack(settings: Mapping[str, Any], arrays: Mapping[str, Any]) -> Model | PatchModel:
+    if settings.get("format") not in (1, FORMAT):
         raise SecondreadError(
             "The model's classifier is from another release of secondread. "
             "Use that release, or train the model again."
         )
     try:
-        model: Model = _read(Model, settings["model"], arrays)
+        data = _from_format_1(settings) if settings["format"] == 1 else settings["model"]
+        model: Model | PatchModel = _read(Model | PatchModel, data, arrays)
         _try_out(model)
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise SecondreadError(
             "The model's classifier is damaged. Copy the model again, or train it again."
         ) from None
     return model
+
+
+def _from_format_1(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """It does not say which slides its cutoffs hold for, so it has no source until calibrated."""
+    model = settings["model"]
+    novelty = {**model["novelty"], "columns": settings["guarded"][len(APPEARANCE) :]}
+    return {**model, "novelty": novelty, "rates": model["rules"]["rates"], "sources": []}
 
 
 def _write(value: Any, path: str, arrays: Arrays) -> Any:
@@ -78,19 +90,49 @@ def _read(kind: Any, data: Any, arrays: Mapping[str, Any]) -> Any:
     return data
 
 
-def _try_out(model: Model) -> None:
+def _try_out(model: Model | PatchModel) -> None:
     """Sizes that do not fit together fail here, and not half-way through a slide."""
-    rules, references = model.rules, model.references
-    classes, columns = len(references.classes), len(references.columns)
-    _require(classes > 1 and 0 <= model.textons <= MAX_TEXTONS)
-    _require(rules.cutoffs.shape == rules.patients.shape == rules.rates.shape == (classes,))
-    _require(rules.alarms.shape == model.calibration.slopes.shape == (classes - 1,))
-    _require(references.percentiles.shape == (classes, columns, 99))
-    _require((model.calibration.slopes > 0).all() and ((rules.rates > 0) & (rules.rates < 1)).all())
-    histogram = np.full((1, model.textons), 1 / max(model.textons, 1))
+    classes, columns = len(model.references.classes), len(model.references.columns)
+    _require(classes > 1 and model.references.percentiles.shape == (classes, columns, 99))
+    _require(model.rates.shape == (classes,) and ((model.rates > 0) & (model.rates < 1)).all())
+    for calibration in (*model.calibrations, *(source.calibration for source in model.sources)):
+        _require(calibration.slopes.shape == calibration.offsets.shape == (classes - 1,))
+        _require((calibration.slopes > 0).all())
+    for source in model.sources:
+        rules = source.rules
+        _require(rules.cutoffs.shape == rules.patients.shape == (classes,))
+        _require(rules.alarms.shape == (classes - 1,) and np.array_equal(rules.rates, model.rates))
+        _require(source.mildness.shape == (99,))
+        _require(source.look.whitening.shape == 2 * source.look.centre.shape)
+        _require(0 <= source.scorer < len(model.calibrations) and source.look.limit > 0)
     with np.errstate(all="raise", under="ignore"):
-        verdict = model.judge(Regions(np.ones((1, len(COLUMNS))), histogram, np.ones(1), 0), True)
+        if isinstance(model, Model):
+            _require(0 <= model.textons <= MAX_TEXTONS)
+            histogram = np.full((1, model.textons), 1 / max(model.textons, 1))
+            regions = Regions(np.ones((1, len(COLUMNS))), histogram, np.ones(1), 0)
+            verdict = model.judge(regions, True).bag
+        else:
+            _require(len(model.scorers) == len(model.calibrations) == 2)
+            _require(all(len(scorer.weights) == model.layout.size for scorer in model.scorers))
+            _require(min(model.layout.widths, default=1) > 0)
+            square = _one_square(dict(zip(model.layout.blocks, model.layout.widths, strict=True)))
+            _require(model.layout.empty.shape == (columns,))
+            for scorer, evidence in zip(model.scorers, model.evidence(square), strict=True):
+                _require(evidence.pooled.shape == scorer.mild.shape == (classes - 1,))
+            verdict = model.judge(square, [np.zeros(1, int)], True).bag
     _require(verdict.probabilities.shape == (classes,))
+
+
+def _one_square(widths: Mapping[str, int]) -> Squares:
+    names = [COUNT, WEIGHT, *(f.name for block in BLOCKS.values() for f in block.columns)]
+    named, zero = dict.fromkeys(names, np.ones(1)), np.zeros(1, int)
+
+    def vectors(name: str) -> Iterator[FloatArray]:
+        yield np.ones((1, widths[name]))
+
+    return Squares(
+        np.zeros((1, 2), int), zero, np.ones(1), named, widths, vectors, zero, [Origin()]
+    )
 
 
 def _require(condition: object) -> None:

@@ -21,6 +21,8 @@ class Cause(StrEnum):
     UNCERTAIN = "UNCERTAIN"
     FEW_PATIENTS = "TOO_FEW_TRAINING_PATIENTS"
     OTHER_REGIONS = "REGIONS_UNLIKE_TRAINING"
+    SOURCE = "UNCALIBRATED_SOURCE"
+    RESOLUTION = "DOUBTFUL_RESOLUTION"
 
 
 Doubt = tuple[Cause, str]
@@ -51,10 +53,10 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Rules:
-    """When a leaning is a decision.
+    """When a leaning is a decision, for one source.
 
     A class is ruled out when its log probability is under its `cutoffs` entry, provided that it
-    had enough `patients` for its entry in `rates`; all three are (classes,). A region whose score
+    had enough `patients` for its entry in `rates`; all three are (classes,). A part whose score
     passes `alarms` (steps,) bars the classes below that step. `kinds` are the kinds of region
     trained on, and `fewest` and `most` the smallest and largest training bags. `richest` is the
     most nuclei in a training region, or 0 if the model does not say.
@@ -77,14 +79,17 @@ class Rules:
         return (
             f"The model never rules out {name}: at an error rate of {100 * self.rates[label]:g}% "
             f"that takes {patients_needed(self.rates[label])} {name} patients, and it was "
-            f"trained on {self.patients[label]}."
+            f"calibrated on {self.patients[label]}."
         )
 
-    def doubts(
+    def weigh(
         self, classes: tuple[str, ...], log_probabilities: FloatArray, top: FloatArray
-    ) -> list[Doubt]:
-        """Why a bag's most probable class is not decided. `top` is its highest region scores."""
-        label, excludable = leaning(log_probabilities), self.excludable
+    ) -> tuple[list[Doubt], list[int]]:
+        """Why a bag's most probable class is not decided, and the classes that are not ruled out.
+
+        `top` is the score of its worst part, at each step.
+        """
+        label, excludable = int(leaning(log_probabilities)), self.excludable
         out = excludable & (log_probabilities < self.cutoffs)
         rivals = [k for k in range(len(classes)) if k != label and not out[k]]
         doubts = [
@@ -98,11 +103,13 @@ class Rules:
         needed = SURE_IF_ATYPICAL if out[label] else SURE
         if not doubts and np.exp(log_probabilities[label]) < needed:
             doubts.append((Cause.UNCERTAIN, f"It leans {classes[label]}, but only weakly."))
+            rivals = list(range(len(classes)))
         if len(alarmed := np.flatnonzero(top[label:] > self.alarms[label:])):
             worse = classes[label + alarmed[-1] + 1]
-            message = f"It leans {classes[label]} as a whole, but a region of it looks {worse}."
+            message = f"It leans {classes[label]} as a whole, but a part of it looks {worse}."
             doubts.append((Cause.UNCERTAIN, message))
-        return doubts
+            rivals += range(label, len(classes))  # A focus is too small to be graded.
+        return doubts, sorted({label, *rivals})
 
     def region_doubts(self, kind: int, nuclei: FloatArray) -> list[Doubt]:
         """Why the error rates may not hold for regions of that kind, with (regions,) nuclei."""
@@ -128,6 +135,8 @@ class Rules:
         return [(Cause.OTHER_REGIONS, message) for message in doubts]
 
 
-def leaning(log_probabilities: FloatArray) -> int:
-    """The most probable class. A tie goes to the more severe."""
-    return len(log_probabilities) - 1 - int(np.argmax(log_probabilities[::-1]))
+def leaning(log_probabilities: FloatArray) -> IntArray:
+    """The most probable class, along the last axis. A tie goes to the more severe."""
+    return np.asarray(
+        log_probabilities.shape[-1] - 1 - log_probabilities[..., ::-1].argmax(axis=-1)
+    )

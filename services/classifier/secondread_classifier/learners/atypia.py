@@ -10,28 +10,30 @@ import numpy as np
 
 from secondread.arrays import FloatArray
 
-STRENGTH = 3.0
-"""The log odds of a region that is one standard deviation worse by every criterion."""
+STRENGTH = 0.5
+"""What a field scores that is one standard deviation worse by every criterion. Classes are ±0.5."""
 
 _CRITERIA = {
     # Nuclear grade: enlarged, pleomorphic, vesicular, with visible nucleoli.
-    "area_um2_median": 1,
-    "area_um2_p90": 1,
-    "width_um_median": 1,
-    "large_share": 1,
-    "size_variation": 0.5,
-    "size_excess": 0.5,
-    "nucleolus_prominence": 0.5,
-    "nucleolus_share": 0.5,
-    "vesicular_share": 0.5,
-    # Benign proliferations stream, and keep their spindled stromal and myoepithelial cells.
-    "streaming": -1,
-    "spindle_share": -0.5,
-    "elongation": -0.5,
+    "patch_area_um2": 1,
+    "patch_relative_size": 1,
+    "patch_outsized_share": 1,
+    "patch_pleomorphism": 0.5,
+    "patch_nucleolus": 0.5,
+    "patch_margination": 0.5,
+    "patch_relative_pallor": 0.5,
+    # Benign proliferations stream and overlap, and keep their stromal and myoepithelial cells.
+    "patch_streaming": -0.5,
+    "patch_elongation": -0.5,
+    "patch_touching_share": -0.5,
+    "patch_spindle_neighbours": -0.5,
+    "patch_mixed_darkness": -0.5,
     # Tubules give way to solid sheets.
-    "sheet_share": 1,
-    "row_share": -0.5,
-    "lumen_lining_share": -0.5,
+    "patch_in_sheets": 1,
+    "patch_duct_cover": 1,
+    "patch_in_rows": -0.5,
+    "patch_beside_lumens": -0.5,
+    "patch_nest_contrast": -0.5,
 }
 
 

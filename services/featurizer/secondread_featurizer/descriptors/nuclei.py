@@ -20,7 +20,8 @@ def describe(places: IntArray, side_um: float, tiles: Sequence[Measurements]) ->
 
     Features are means under each nucleus's epithelial weight, and 0 in a square with no nuclei.
     """
-    columns = {name: np.zeros(len(places)) for name in (COUNT, WEIGHT, *(f.name for f in COLUMNS))}
+    names = COUNT, WEIGHT, *(feature.name for feature in COLUMNS)
+    columns: Columns = {name: np.zeros(len(places)) for name in names}
     blocks = np.unique(places // _BLOCK_SQUARES, axis=0, return_inverse=True)[1]
     for block in np.unique(blocks) if tiles else ():
         own = blocks == block

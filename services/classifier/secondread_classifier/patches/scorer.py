@@ -1,0 +1,102 @@
+"""A linear score of each square, from a model's descriptor blocks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from secondread.arrays import BoolArray, FloatArray
+from secondread.blocks import BLOCKS
+from secondread.errors import SecondreadError
+from secondread.square_features import CYTOLOGY
+from secondread_classifier.patches.foci import Foci, Scatter
+from secondread_classifier.patches.squares import FIELD, PATCH, Squares
+
+_DOUBT_WEIGHT = 1.5  # In the heat map, so many ordinary nuclei are added to every window.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The dimensions that a model reads: its named `columns`, then the vectors of its `blocks`.
+
+    `empty` is (columns,): what a square with no nuclei is taken to have.
+    """
+
+    columns: tuple[str, ...]
+    empty: FloatArray
+    blocks: tuple[str, ...]
+    widths: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.columns) + sum(self.widths)
+
+    def pieces(self, bag: Squares) -> Iterator[tuple[slice, slice, FloatArray]]:
+        """The bag's (squares, dimensions) matrix, as pieces with their rows and columns."""
+        if missing := set(self.columns) - set(bag.named):
+            raise SecondreadError(f"The model reads {min(missing)}, which this release lacks.")
+        first = len(self.columns)
+        yield slice(None), slice(first), bag.select(self.columns, self.empty)
+        for name, width in zip(self.blocks, self.widths, strict=True):
+            if bag.widths.get(name) != width:
+                raise SecondreadError(
+                    f"The model reads {width} numbers of the {BLOCKS[name].title}, and this slide "
+                    f"has {bag.widths.get(name, 0)}. Describe every slide in the same way."
+                )
+            row = 0
+            for batch in bag.vectors(name):
+                values = np.sqrt(batch) if BLOCKS[name].scaling == "hellinger" else batch
+                yield slice(row, row := row + len(batch)), slice(first, first + width), values
+            first += width
+
+    def project(self, bag: Squares, weights: FloatArray) -> FloatArray:
+        """(n, 2 s) from (dimensions, s) weights: each whole score, then its cytology alone.
+
+        The second finds atypical cells that are too few or too scattered to change the first.
+        """
+        cytology = np.zeros(self.size, bool)
+        cytology[: len(self.columns)] = np.isin(self.columns, [f.name for f in CYTOLOGY])
+        both = np.hstack([weights, weights * cytology[:, None]])
+        scores = np.zeros((len(bag), both.shape[1]))
+        for rows, columns, values in self.pieces(bag):
+            scores[rows] += values @ both[columns].astype(values.dtype)
+        return scores
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`squares` is (n, steps). `pooled` and `alarm` are (steps,), and `foci` is (n, steps)."""
+
+    squares: FloatArray
+    pooled: FloatArray
+    alarm: FloatArray
+    foci: BoolArray
+
+    @classmethod
+    def of(cls, scores: FloatArray, found: Foci) -> "Scored":
+        """From the two halves that `Layout.project` gives."""
+        steps = scores.shape[1] // 2
+        alarm = found.alarm.reshape(2, steps).max(axis=0)
+        foci = found.squares[:, :steps] | found.squares[:, steps:]
+        return cls(scores[:, :steps], found.peak[:steps], alarm, foci)
+
+
+@dataclass(frozen=True)
+class PatchScorer:
+    """`weights` is (dimensions, steps). `mild` is (steps,): the score of usual milder tissue."""
+
+    weights: FloatArray
+    biases: FloatArray
+    mild: FloatArray
+    scatter: Scatter
+
+    def score(self, layout: Layout, bag: Squares) -> Scored:
+        scores = layout.project(bag, self.weights) + np.pad(self.biases, (0, len(self.biases)))
+        return Scored.of(scores, self.scatter.find(bag, scores))
+
+    def heat(self, bag: Squares, scores: FloatArray) -> FloatArray:
+        """(n, steps): the mean score of the patches that hold each square, and of their context."""
+        values = np.column_stack([np.ones(len(bag)), scores - self.mild])
+        sums = [bag.around(values, side) for side in (PATCH, FIELD)]
+        means = [one[:, 1:] / (one[:, :1] + _DOUBT_WEIGHT) for one in sums]
+        return np.asarray(self.mild + np.mean(means, axis=0))
