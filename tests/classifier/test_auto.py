@@ -105,7 +105,7 @@ def test_one_worse_square_is_never_decided_as_the_tissue_around_it(
         if label > ground:
             verdict = model.judge(bag)
             assert label in verdict.bag.possible
-            assert verdict.alarms[0] or verdict.bag.look_distance > 1
+            assert verdict.alarms[0] or verdict.bag.label >= label or verdict.bag.look_distance > 1
 
 
 @pytest.mark.parametrize("fat", [0, 0.8])

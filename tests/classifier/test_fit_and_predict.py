@@ -71,7 +71,7 @@ def test_a_fitted_part_gives_verdicts_with_a_row_for_every_region(
     assert [r.HasField("score") for r in second.regions] == [True, False, False, True] + [False] * 4
     assert second.regions[2].unscored == result.UNLIKE_TRAINING_DATA
     assert second.regions[0].explanation.text.startswith("Nuclei are")
-    assert len(second.regions[0].explanation.contributions) == 12
+    assert second.regions[0].explanation.contributions[0].feature == "area_um2_median"
     for verdict in empty:
         assert (verdict.status, verdict.probabilities) == (result.CANNOT_ASSESS, [])
         assert verdict.label != 0

@@ -72,7 +72,8 @@ class Scatter:
             spread = self.spread * np.sqrt(np.maximum(lightness, lightness**self.decay))
             tries = 8 + np.minimum(bag.weights, 1).sum() / side
             chance = spread * np.sqrt(2 * np.log(tries))
-            excess = np.maximum(excess, _shrunk(above, chance).max(axis=(0, 1)))
+            if side >= FIELD:  # A smaller focus is enough for doubt, but not for a diagnosis.
+                excess = np.maximum(excess, _shrunk(above, chance).max(axis=(0, 1)))
             alarm = np.maximum(alarm, (above / chance).max(axis=(0, 1)))
             if side <= PATCH and (above > chance).any():
                 squares |= bag.over_windows((above > chance).astype(float), side) > 0
