@@ -153,7 +153,7 @@ def similar_page(
 ) -> str:
     import jinja2
 
-    return jinja2.Template(_PAGE, autoescape=True).render(
+    page: str = jinja2.Template(_PAGE, autoescape=True).render(
         slide=slide,
         region=region,
         picture=picture,
@@ -161,3 +161,4 @@ def similar_page(
         model=cards.name_of(model),
         encoded=lambda jpeg: base64.b64encode(jpeg).decode(),
     )
+    return page

@@ -74,7 +74,7 @@ class Recipe(_message.Message):
     segmenter: _builtins.str
     """"network", "stain" or "gmm"."""
     features: _builtins.str
-    """"paper", "nuclear", "textons" or "all"."""
+    """"standard", "paper", "nuclear", "textons", "embedding" or "all"."""
     bank: _builtins.str
     """"lm", "gabor", "schmid" or "mr8"."""
     size: _builtins.int

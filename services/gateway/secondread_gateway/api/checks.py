@@ -102,7 +102,7 @@ def _check_outlines(regions: Sequence[DrawnRegion]) -> None:
 def _check_training(training: Training) -> None:
     recipe = recipes.complete(training.recipe)
     if training.recipe.encoder not in ("", recipe.encoder):
-        raise SecondreadError("--encoder needs --method auto, and --features all or embedding.")
+        raise SecondreadError("--encoder needs --method auto, and --features that include it.")
     cohorts.check_cohort(training.cohort)
     cohorts.ordered_classes(cohorts.for_training(training.cohort), training.classes)
 

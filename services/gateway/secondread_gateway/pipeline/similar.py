@@ -16,7 +16,13 @@ from secondread_gateway.models.training_patches import picture
 from secondread_gateway.pipeline import cohorts
 from secondread_gateway.pipeline.bags import Bag, Row, bags_of, predict
 from secondread_gateway.pipeline.describing import find_tissue
-from secondread_gateway.pipeline.descriptors import batches_of, mean_of, region_means, weighted_sums
+from secondread_gateway.pipeline.descriptors import (
+    batches_of,
+    column_names,
+    mean_of,
+    region_means,
+    weighted_sums,
+)
 from secondread_gateway.pipeline.fitting import Fitted
 from secondread_gateway.pipeline.patch_grid import Grid
 from secondread_gateway.pipeline.run import Run
@@ -95,7 +101,10 @@ def _spaced(block: str, values: FloatArray) -> FloatArray:
 def _scales(
     run: Run, grids: Sequence[Grid], wanted: Mapping[str, FloatArray]
 ) -> dict[str, FloatArray]:
-    """Each column's variance in a sample of the training patches, so that blocks count alike."""
+    """What each column's squared difference is divided by, so that blocks count alike.
+
+    It is the variance in a sample of the training patches. Measures of the stain do not count.
+    """
     scales = {}
     for block in wanted:
         sample = [
@@ -106,7 +115,10 @@ def _scales(
         variance = np.ma.masked_invalid(np.concatenate(sample)).var(0).filled(0)
         if BLOCKS[block].scaling != "standard":
             variance[:] = variance.mean()
-        scales[block] = np.where(variance > 0, variance, np.inf)
+        if names := column_names(run, grids[0], block):
+            told = {one.name for one in BLOCKS[block].columns if one.group != "appearance"}
+            variance[[name not in told for name in names]] = 0
+        scales[block] = np.where(variance > 0, variance * np.mean(variance > 0), np.inf)
     return scales
 
 

@@ -87,7 +87,7 @@ def choose(candidates: Sequence[Candidate], count: int) -> list[Candidate]:
     distances = np.linalg.norm(points - clusters.cluster_centers_[clusters.labels_], axis=1)
     merit = worth / (1 + distances)
     order = np.argsort(-np.bincount(clusters.labels_, worth))
-    return [candidates[np.where(clusters.labels_ == one, merit, -1).argmax()] for one in order]
+    return [candidates[int(np.where(clusters.labels_ == n, merit, -1).argmax())] for n in order]
 
 
 def _candidates(
