@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 
 import hl7
@@ -17,7 +18,7 @@ from deploy.processes import Process, listening
 from deploy.stack import FRONT_DOORS, Stack
 from secondread.serving.service import SERVICES
 from secondread.v1 import cases_pb2 as pb
-from secondread.v1.gateway_pb2 import ListModelsRequest, SetDefaultModelRequest
+from secondread.v1.gateway_pb2 import SetDefaultModelRequest
 from tests.connector.laboratory import eventually, glass, send
 from tests.connector.messages import observed, order
 from tests.core.slide_files import write_tiff
@@ -32,6 +33,7 @@ SETTINGS = {
 }
 LIS = """
 import json, os, sys, threading
+from importlib.resources import files
 from pathlib import Path
 from tests.connector.laboratory import Lis
 
@@ -88,7 +90,7 @@ def test_no_case_is_lost_doubled_or_given_another_s_slide(tmp_path):
 
     with stack, closing(Caller(stack, "gateway", "")) as caller, ThreadPoolExecutor(1) as pool:
         stub = caller.stub
-        (starter,) = caller.call(stub.ListModels, ListModelsRequest()).models
+        starter = caller.import_model(files("secondread") / "starter.model")
         caller.call(stub.SetDefaultModel, SetDefaultModelRequest(sha256=starter.sha256))
         with urllib3.PoolManager(ca_certs=str(stack.ca_file)) as http:
             signed_in = http.request("GET", stack.link_file.read_text().strip(), redirect=False)
