@@ -5,6 +5,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from secondread.errors import Code, SecondreadError
@@ -44,7 +45,7 @@ def read(store: Store, record: JobRecord, name: str) -> Iterator[bytes]:
     if holder == name:
         yield from store.chunks(key)
         return
-    with store.open(key) as file, zipfile.ZipFile(file) as bundle:
+    with store.open(key) as file, _opened(file) as bundle:
         if posixpath.basename(name) not in bundle.namelist():
             raise _no_such_file()
         with bundle.open(posixpath.basename(name)) as member:
@@ -74,11 +75,22 @@ def _files(store: Store, record: JobRecord, prefix: str) -> Iterator[tuple[str, 
             if not name.endswith(SUFFIX):
                 yield name.removeprefix(prefix), file
                 continue
-            with zipfile.ZipFile(file) as bundle:
+            with _opened(file) as bundle:
                 folder = posixpath.dirname(name.removeprefix(prefix))
                 for member in bundle.namelist():
                     with bundle.open(member) as source:
                         yield posixpath.join(folder, member), cast("BinaryIO", source)
+
+
+@contextmanager
+def _opened(file: BinaryIO) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file) as bundle:
+            yield bundle
+    except (zipfile.BadZipFile, EOFError, NotImplementedError):
+        raise SecondreadError(
+            "The store's copy of this report is damaged. Analyse the slide again.", Code.NOT_READY
+        ) from None
 
 
 class _Pipe(io.RawIOBase):

@@ -16,6 +16,7 @@ from secondread.v1.jobs_pb2 import Job
 BY_TIME, BY_CASE, QUEUE = "index/time/", "index/cases/", "queue/"
 _SECRET, _SECRET_COPY = "index/key", "index/key-copy"
 _SECRET_BYTES = 32
+_FILED_BY_SECRET = (BY_CASE, "cases/", "state/")
 _END_OF_TIME_US = 10**16 - 1
 
 
@@ -33,7 +34,12 @@ class KeyedHashes:
             return secret
         if not self._store.exists(_SECRET):
             self._store.create(_SECRET, secrets.token_bytes(_SECRET_BYTES))
-        if len(secret := self._store.get(_SECRET)) != _SECRET_BYTES:
+        secret, token = self._store.read(_SECRET) or (b"", "")
+        in_use = (any(self._store.first(folder, 1)) for folder in _FILED_BY_SECRET)
+        if len(secret) != _SECRET_BYTES and not any(in_use):  # A new one would hide nothing.
+            self._store.swap(_SECRET, secrets.token_bytes(_SECRET_BYTES), token)
+            secret = self._store.get(_SECRET)
+        if len(secret) != _SECRET_BYTES:
             raise SecondreadError(
                 f"The store's record {_SECRET} is damaged. Restore it from a backup.", Code.INTERNAL
             )
