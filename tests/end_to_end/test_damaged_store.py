@@ -22,6 +22,12 @@ def flipped(data):
 DAMAGE = {"emptied": lambda data: b"", "cut": lambda data: data[: len(data) // 2], "bit": flipped}
 
 
+def spoil(folder, damage):
+    for path in folder.rglob("*"):
+        if path.is_file() and not path.is_symlink() and (data := path.read_bytes()):
+            path.write_bytes(damage(data))
+
+
 def analysed(store, slide, out):
     with secondread.connect(store=store) as session:
         (outcome,) = session.analyze(slide, out, mpp=0.5)
@@ -33,12 +39,24 @@ def analysed(store, slide, out):
 def test_a_store_with_every_entry_damaged_gives_the_same_result(field, tmp_path, damage):
     slide, store = field("case.jpg", malignant=True), tmp_path / "store"
     sound = analysed(store, slide, tmp_path / "first")
-    for path in store.rglob("*"):
-        if path.is_file() and not path.is_symlink() and (data := path.read_bytes()):
-            path.write_bytes(damage(data))
+    spoil(store, damage)
     assert analysed(store, slide, tmp_path / "second") == sound
     with secondread.connect(store=store) as session:
         assert next(iter(session.jobs.list())).result.label == sound.label
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_case_is_named_and_never_begins_again_without_its_slides(field, tmp_path, damage):
+    store, case = tmp_path / "store", {"mpp": 0.5, "accession": "S27-0001"}
+    with secondread.connect(store=store) as session:
+        session.analyze(field("first.jpg", malignant=True), tmp_path / "first", **case)
+    spoil(store / "cases", damage)
+    with secondread.connect(store=store) as session:
+        with pytest.raises(secondread.SecondreadError, match="is damaged"):
+            session.analyze(field("second.jpg"), tmp_path / "second", **case)
+        session.jobs.delete(case["accession"])
+        (outcome,) = session.analyze(field("second.jpg"), tmp_path / "second", **case)
+    assert not outcome.error
 
 
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)

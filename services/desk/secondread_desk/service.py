@@ -37,6 +37,8 @@ def serve(server: str | None, store: str | None, port: int | None, name: str | N
     certificate = _Certificate(settings.tls_dir) if settings.tls_dir else None
     if settings.oidc_issuer or settings.metrics_port:
         log_json_to_stderr()
+    if settings.token_file:  # Or `connect` would send a second token.
+        os.environ.pop("SECONDREAD_TOKEN", None)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.port))
         settings.web = settings.web.rstrip("/") or _own_address(settings, listener)

@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Callable
+from itertools import takewhile
 
 from starlette.responses import RedirectResponse, Response
 
@@ -67,8 +68,8 @@ def _add_review(visit: Visit, case: pb.Case) -> None:
         gateway.call(gateway.stub.ReviewCase, pb.ReviewCaseRequest(id=case.id, review=review))
     elif not form.get("marks"):
         raise SecondreadError("There is nothing to save. Write a comment, or mark a region.")
-    for earlier in _own_reviews(visit, case) if form.get("marks") else ():
-        if earlier.marks and earlier.id != review.id:
+    for earlier in takewhile(lambda one: one.id != review.id, _own_reviews(visit, case)):
+        if earlier.marks and form.get("marks"):
             request = pb.ReviewCaseRequest(id=case.id, withdraw_marks_of=earlier.id)
             gateway.call(gateway.stub.ReviewCase, request)
 
