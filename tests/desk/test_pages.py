@@ -85,8 +85,9 @@ def test_new_marks_replace_one_s_own_and_no_one_else_s(lab, app, reader):
         return [(r.author, m.slide) for r in lab.get(case.accession).reviews for m in r.marks]
 
     colleague.submit(review_form(colleague, case), marks=marks(1))
-    reader.submit(review_form(reader, case), marks=marks(1, 2))
+    reader.submit(old_form := review_form(reader, case), marks=marks(1, 2))
     reader.submit(review_form(reader, case), marks=marks(2))
+    reader.submit(old_form, marks=marks(1, 2))  # Sent again, late.
     for bad in (marks(9), "[", '{"marks": [{"slide": 1, "polygons": [{"shell": {"x": [1]}}]}]}'):
         assert reader.submit(review_form(reader, case), marks=bad).status_code == 400
     reader.submit(review_form(reader, case), comment="Leaves the marks alone")
@@ -185,6 +186,13 @@ def test_a_deleted_case_is_gone(lab, reader, tmp_path):
     assert "cannot be shown" in reader.get(paths[1], headers={"sec-fetch-dest": "iframe"}).text
     listed = accessions(reader.page("/?view=all"))
     assert kept.accession in listed and case.accession not in listed
+
+
+def test_a_damaged_report_is_called_so(lab, reader):
+    case = lab.case()
+    for bundle in (lab.store.root / "jobs" / case.slides[0].job).rglob("*.zip"):
+        bundle.write_bytes(bundle.read_bytes()[:100])
+    assert "is damaged" in reader.get(f"/cases/{case.id}/slides/1/report/0-0-1.jpg").text
 
 
 def test_people_s_text_stays_text(lab, app):
