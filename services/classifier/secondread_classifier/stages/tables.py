@@ -65,7 +65,7 @@ def read_squares(bag: Bag, workspace: Workspace) -> tuple[Squares | None, BoolAr
     places = [np.column_stack([b.squares.columns, b.squares.rows])[own] for b, own in pairs]
     marks = [np.array(b.marks or [0] * len(own), int)[own] - 1 for b, own in pairs]
     squares = Squares(
-        np.concatenate(places),
+        np.concatenate(places, dtype=np.int64),
         np.repeat([batch.image for batch in batches], [own.sum() for own in kept]),
         tissue[tissue > 0],
         named,
