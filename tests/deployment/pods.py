@@ -115,7 +115,7 @@ class Pods:
     def _volume(self, name, pod, volume, user):
         """A Secret's files, or an empty folder that lasts as long as these pods."""
         folder = _owned(self.folder / "volumes" / name / volume, user)
-        (found,) = (one for one in pod["volumes"] if one["name"] == volume)
+        found = next((one for one in pod["volumes"] if one["name"] == volume), {})
         source = found.get("secret") or found.get("projected") or {"sources": []}
         for part in source.get("sources", [{"secret": source}]):
             data = self.secret(part["secret"].get("name") or source["secretName"])

@@ -126,12 +126,12 @@ def open_sources(settings: Settings) -> dict[str, Source]:
         from secondread_connector.slides.files import Bucket, Folder
 
         for number, folder in enumerate(listed(settings.folders), 1):
-            sources[f"folder-{number}"] = Folder(folder, settings.name_pattern)
+            sources[f"folder-{number}"] = Folder(folder, settings)
         for number, uri in enumerate(listed(settings.buckets), 1):
             keys = settings.s3_access_key, settings.s3_secret_key.get_secret_value()
             s3 = S3Connection(settings.s3_endpoint, *keys, settings.s3_region, settings.s3_ca_file)
             store = S3Store(s3, uri.removeprefix("s3://").partition("/")[0])
-            sources[f"bucket-{number}"] = Bucket(uri, settings.name_pattern, store)
+            sources[f"bucket-{number}"] = Bucket(uri, settings, store)
     if settings.dicomweb_url:
         from secondread_connector.slides.dicomweb import Archive
 

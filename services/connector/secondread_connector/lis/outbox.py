@@ -64,7 +64,8 @@ class Outbox:
             )
             if result.case_id in held or not (retry.due and leading()):
                 held.add(result.case_id)
-            elif self._gateway.case(case_id=result.case_id) is None or self._send(result):
+            # One that is no longer stored has been deleted with its case.
+            elif not self._gateway.get("outbox", result.id).version or self._send(result):
                 self._gateway.delete("outbox", result.id)
                 del self._waiting[result.id], self._retries[result.id]
             else:

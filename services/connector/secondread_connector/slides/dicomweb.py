@@ -81,7 +81,7 @@ class Archive:
                     uids = (quote(uid, safe="") for uid in (study, series, instance))
                     path = "/studies/{}/series/{}/instances/{}".format(*uids)
                     room -= self._download(path, Path(folder, f"{number}.dcm"), room)
-            return upload_series(Path(folder), gateway)
+            return upload_series(Path(folder), self._settings.mpp, gateway)
 
     def _download(self, path: str, target: Path, room: int) -> int:
         """The client would hold a whole instance in memory, and one may be several gigabytes."""

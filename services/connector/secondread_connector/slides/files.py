@@ -16,14 +16,17 @@ import pydicom
 from pydicom.uid import VLWholeSlideMicroscopyImageStorage
 
 from secondread.errors import Code, SecondreadError
+from secondread.slides import open_slide
 from secondread.slides.formats import SUFFIXES
 from secondread.store import Entry, Store
 from secondread.v1.gateway_pb2 import RegisterSlideRequest
 from secondread_connector.gateway import Gateway
+from secondread_connector.settings import Settings
 from secondread_connector.slides.scans import Scan, claim_in_dicom, claim_in_name, dicom_ids
-from secondread_connector.slides.uploading import upload, upload_series
+from secondread_connector.slides.uploading import check_readable, upload, upload_series
 
 _UNFINISHED = (".part", ".partial", ".tmp", ".temp", ".filepart", ".crdownload", "~")
+_PICTURES = (".png", ".jpg", ".jpeg")
 _REGISTER_S = 1800
 
 
@@ -37,8 +40,8 @@ class _Instance:
 class _Files(ABC):
     """A slide is a file, a MIRAX file with its folder, or the DICOM files of one series."""
 
-    def __init__(self, name: str, pattern: re.Pattern[str]) -> None:
-        self.name, self._pattern = name, pattern
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name, self._pattern, self._mpp = name, settings.name_pattern, settings.mpp
         self._instances: dict[Entry, _Instance | None] = {}
 
     @abstractmethod
@@ -64,7 +67,10 @@ class _Files(ABC):
                 named.append((entry, stem))
             else:
                 others.append(entry)
+        whole = {(Path(e.key).parent, stem) for e, stem in named if not _is_picture(e.key)}
         for entry, stem in named:
+            if _is_picture(entry.key) and (Path(entry.key).parent, stem) in whole:
+                continue  # The scanner's thumbnail.
             files = [entry, *mirax.get(entry.key[:-5], [])]
             claim = partial(claim_in_name, stem, self._pattern)
             register = partial(self._register, files)
@@ -111,6 +117,10 @@ def _stem(name: str) -> str:
     return re.sub(r"(?i)\.ome$", "", path.stem)
 
 
+def _is_picture(key: str) -> bool:
+    return key.lower().endswith(_PICTURES)
+
+
 def _is_visible(key: str) -> bool:
     hidden = any(part.startswith(".") for part in PurePosixPath(key).parts)
     return not hidden and not key.lower().endswith(_UNFINISHED)
@@ -124,8 +134,8 @@ def _version(files: Sequence[Entry]) -> tuple[str, float]:
 class Folder(_Files):
     """Its slides are uploaded."""
 
-    def __init__(self, name: str, pattern: re.Pattern[str]) -> None:
-        super().__init__(name, pattern)
+    def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(name, settings)
         self._root = Path(name).absolute()
 
     def _entries(self) -> Iterator[Entry]:
@@ -157,12 +167,12 @@ class Folder(_Files):
         path = self._root / files[0].key
         try:
             if _stem(path.name):
-                sha256 = upload(path, gateway)
+                sha256 = upload(path, self._mpp, gateway)
             else:
                 with tempfile.TemporaryDirectory() as copies:
                     for number, file in enumerate(files):
                         shutil.copyfile(self._root / file.key, Path(copies, f"{number}.dcm"))
-                    sha256 = upload_series(Path(copies), gateway)
+                    sha256 = upload_series(Path(copies), self._mpp, gateway)
         except OSError as error:
             raise SecondreadError(f"It cannot be read or copied: {error.strerror}.") from None
         if any(self._stat(self._root / file.key) != file for file in files):
@@ -173,8 +183,8 @@ class Folder(_Files):
 class Bucket(_Files):
     """The gateway reads its slides in place."""
 
-    def __init__(self, name: str, pattern: re.Pattern[str], store: Store) -> None:
-        super().__init__(name, pattern)
+    def __init__(self, name: str, settings: Settings, store: Store) -> None:
+        super().__init__(name, settings)
         self._bucket, _, prefix = name.removeprefix("s3://").partition("/")
         self._store, self._prefix = store, prefix and prefix.rstrip("/") + "/"
 
@@ -185,6 +195,8 @@ class Bucket(_Files):
         return self._store.open(key)
 
     def _register(self, files: Sequence[Entry], gateway: Gateway) -> str:
+        if _is_picture(files[0].key):
+            check_readable(open_slide([partial(self._open, files[0].key)], self._mpp or None))
         files = files[:1] if _stem(files[0].key) else files  # The gateway finds a MIRAX's others.
         request = RegisterSlideRequest(uris=[f"s3://{self._bucket}/{file.key}" for file in files])
         return str(gateway.call(gateway.stub.RegisterSlide, request, _REGISTER_S).sha256)

@@ -7,7 +7,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from secondread.errors import SecondreadError
-from secondread.slides import open_path
+from secondread.slides import Slide, open_path
 from secondread_connector.gateway import Gateway
 
 _PERSONAL = (
@@ -16,13 +16,19 @@ _PERSONAL = (
 )
 
 
-def upload(path: Path, gateway: Gateway) -> str:
+def check_readable(slide: Slide) -> None:
+    """With no resolution it may be a thumbnail, which must not replace its slide. Closes it."""
+    with slide:
+        _ = slide.frame
+
+
+def upload(path: Path, mpp: float, gateway: Gateway) -> str:
     """Gives its hash. A slide that does not open may be half written, so it is not sent."""
-    open_path(path).close()
+    check_readable(open_path(path, mpp or None))
     return gateway.connection.register(path)
 
 
-def upload_series(copies: Path, gateway: Gateway) -> str:
+def upload_series(copies: Path, mpp: float, gateway: Gateway) -> str:
     """Upload a folder of our own copies of DICOM files, less the patient's name and birth date.
 
     Those are overwritten with spaces, which DICOM reads as empty, so nothing else moves.
@@ -37,4 +43,4 @@ def upload_series(copies: Path, gateway: Gateway) -> str:
                 if isinstance(element, RawDataElement) and element.value:
                     file.seek(element.value_tell)
                     file.write(b" " * len(element.value))
-    return upload(copies, gateway)
+    return upload(copies, mpp, gateway)

@@ -1,0 +1,126 @@
+"""Which files are slides, which order each belongs to, and which replica takes them."""
+
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from secondread.errors import Code, SecondreadError
+from secondread.v1 import cases_pb2 as pb
+from secondread_connector import lease
+from secondread_connector.slides.dicomweb import Archive
+from secondread_connector.slides.files import Folder
+from secondread_connector.slides.matching import match
+from secondread_connector.slides.scans import Claim
+from tests.connector.laboratory import dicom, glass
+from tests.connector.messages import settings
+
+
+def scans_in(folder, **given):
+    return {scan.name: scan for scan in Folder(str(folder), settings(**given)).scans()}
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        with (folder / name).open("a") as file:
+            file.write("more")
+
+
+def test_a_folder_s_slides_are_told_from_what_lies_beside_them(tmp_path):
+    slides = {"S1_A1.SVS": "A1", "S1_A_2.ome.tiff": "A_2", "S1_A3.mrxs": "A3", "b/S1_A1.jpg": "A1"}
+    touch(tmp_path, *slides, "S1_A1.jpg", "S1_A1.xml", "S1_A3/Data0.dat", "S1_A3/S1_A9.jpg")
+    touch(tmp_path, "._S1_A1.svs", "S1_A4.svs.part", ".incoming/S1_A5.svs", "Thumbs.db")
+    before = scans_in(tmp_path)
+    assert {name: scan.claim().slide_ids[0] for name, scan in before.items()} == slides
+    touch(tmp_path, "S1_A3/Data0.dat")
+    after = scans_in(tmp_path)
+    assert [name for name in slides if before[name].version != after[name].version] == [
+        "S1_A3.mrxs"
+    ]
+
+
+def test_a_picture_with_no_resolution_is_not_sent_unless_one_is_set(tmp_path):
+    Image.fromarray(glass()).save(tmp_path / "S1_A1.jpg")
+    gateway = SimpleNamespace(connection=SimpleNamespace(register=lambda path: path.name))
+    with pytest.raises(SecondreadError, match="resolution"):
+        scans_in(tmp_path)["S1_A1.jpg"].register(gateway)
+    assert scans_in(tmp_path, mpp=0.5)["S1_A1.jpg"].register(gateway) == "S1_A1.jpg"
+
+
+def test_a_series_that_is_damaged_or_contradicts_itself_claims_nothing(tmp_path):
+    scan, label = dicom(tmp_path, glass(), "S1", "A1")
+    assert [one.claim() for one in scans_in(tmp_path).values()] == [Claim("S1", ("A1",), "", "P1")]
+    label.write_bytes(label.read_bytes().replace(b"SH\x02\x00S1", b"SH\x02\x00S2"))
+    (tmp_path / "cut.dcm").write_bytes(scan.read_bytes()[:140])
+    found = scans_in(tmp_path)
+    with pytest.raises(SecondreadError, match="damaged"):
+        found.pop("cut.dcm").claim()
+    with pytest.raises(SecondreadError, match="disagree"):
+        found.popitem()[1].claim()
+
+
+def test_a_missing_folder_is_a_fault_and_not_an_empty_one(tmp_path):
+    with pytest.raises(SecondreadError) as raised:
+        scans_in(tmp_path / "unmounted")
+    assert raised.value.code == Code.UNAVAILABLE
+
+
+def test_unsafe_settings_are_refused():
+    with pytest.raises(SecondreadError, match="https://"):
+        Archive(settings(dicomweb_url="http://archive.invalid"))
+    with pytest.raises(ValueError, match="UNIQUE_SLIDE_IDS"):
+        settings(name_pattern="(?P<slide>.+)")
+
+
+specimens, ids = st.sampled_from(["", "A", "B"]), st.sampled_from(["1", "01", "a", "A"])
+ordered = st.builds(pb.OrderedSlide, specimen_id=specimens, slide_id=ids, cancelled=st.booleans())
+
+
+@given(st.lists(ordered, max_size=5), specimens, ids)
+def test_a_slide_is_matched_only_if_exactly_one_ordered_slide_fits(slides, specimen, slide_id):
+    fitting = {
+        slide.specimen_id
+        for slide in slides
+        if slide.slide_id == slide_id and not slide.cancelled
+        if "" in (specimen, slide.specimen_id) or specimen == slide.specimen_id
+    }
+    cases = [pb.Case(orders=[pb.Order(slides=slides[:2]), pb.Order(slides=slides[2:])])]
+    claim = Claim("S1", [slide_id], specimen)
+    if len(fitting) == 1:
+        found = match(claim, cases)
+        assert (found.specimen_id, found.slide_id) == (fitting.pop() or specimen, slide_id)
+    else:
+        with pytest.raises(SecondreadError):
+            match(claim, cases)
+
+
+def test_an_order_with_only_a_count_takes_any_slide_of_its_accession():
+    cases = [pb.Case(orders=[pb.Order(slide_count=2)])]
+    assert match(Claim("S1", ["X", "S1_X"]), cases).slide_id == "X"
+    with pytest.raises(SecondreadError):
+        match(Claim("", ["X"]), cases)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([0, 1, 4, 9, 11, None]))))
+def test_at_most_one_replica_holds_the_lease_and_a_survivor_takes_it(script):
+    stored, clock = pb.State(), SimpleNamespace(now=100)
+
+    def swap(space, key, value, version):
+        if version == stored.version:
+            stored.value, stored.version = value, stored.version + "+"
+            return stored
+        return None
+
+    gateway = SimpleNamespace(get=lambda *_: pb.State.FromString(stored.SerializeToString()))
+    gateway.swap = swap
+    replicas = [lease.Lease(gateway, 10) for _ in range(3)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lease, "time", SimpleNamespace(monotonic=lambda: clock.now))
+        for number, pause in [*script, (0, 0), (0, 11)]:
+            clock.now += pause or 0
+            replicas[number].release() if pause is None else replicas[number].renew()
+            assert sum(replica.held() for replica in replicas) <= 1
+        assert replicas[0].held()
