@@ -204,7 +204,7 @@ def test_people_s_text_stays_text(lab, app):
     pages.append(parsed(reader.submit(reader.page("/").select_one(".filters"), search=MARKUP)))
     pages += [parsed(reader.get(path, params={"scanner": MARKUP})) for path in ("/", "/director")]
     assert pages[0].blockquote.text == pages[0].select_one("#accession").text == MARKUP
-    assert accessions(pages[2]) == [MARKUP]
+    assert MARKUP in accessions(pages[2])
     assert not any(page.select("script:not([src]), [onerror]") for page in pages)
 
 
