@@ -52,7 +52,7 @@ class Research:
         Its `manifest.notes` say how many more patients it needs, if any.
 
         Args:
-            model: A model's file, name or hash. Its scores do not change.
+            model: A model's file, name or hash. How it ranks tissue does not change.
             cohort: Labelled cases. Those of patients whom the model has seen are left out.
             out: The model file to write. With none, the model is only in the store.
             name: What lists and results call the copy. By default, the model's name.
