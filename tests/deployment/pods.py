@@ -21,6 +21,7 @@ from deploy.processes import Process, recorded, stop
 from tests.deployment.chart import ROOT
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/sys")
+_TOOLS = (ROOT / ".tools").resolve()  # It may be a link, shared between checkouts.
 
 
 class Pods:
@@ -52,7 +53,7 @@ class Pods:
         for mount in container["volumeMounts"]:
             volume = self._volume(name, pod, mount["name"], user)
             command += _bind(volume, mount["mountPath"], writable=not mount.get("readOnly"))
-        for path in filter(os.path.exists, (*_SYSTEM, sys.base_prefix, sys.prefix, ROOT)):
+        for path in filter(os.path.exists, (*_SYSTEM, sys.base_prefix, sys.prefix, ROOT, _TOOLS)):
             command += _bind(path, path)
         command += _bind(self.folder / "hosts", "/etc/hosts")
         command += _bind(self.folder / "kernels", "/kernels", writable=True)

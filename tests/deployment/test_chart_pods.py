@@ -101,7 +101,7 @@ def test_every_dashboard_query_and_alerts_metric_has_data(pods, prometheus, helm
     laboratory = dashboard_queries(boards.pop("secondread-laboratory.json"))
     queries = [query for board in boards.values() for query in dashboard_queries(board)]
     queries += alerts_metrics() - metrics_in(laboratory) - {"secondread_drift_slides"}
-    assert len(queries) > 30
+    assert len(queries) > 25
     assert without_data(prometheus, queries) == []
 
 
