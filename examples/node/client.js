@@ -1,4 +1,4 @@
-// Sends one slide to a gateway, waits for the verdict, and saves the report.
+// Sends one slide to a gateway, waits for the verdict, and saves the report as a zip.
 //
 //   node client.js SLIDE ACCESSION
 //
@@ -79,8 +79,8 @@ async function watch(id) {
   return latest;
 }
 
-function download(id, name, path) {
-  const chunks = gateway.FetchArtefact({ id, name });
+function download(id, path) {
+  const chunks = gateway.FetchReport({ id });
   return pipeline(chunks.map((chunk) => chunk.data), createWriteStream(path));
 }
 
@@ -96,7 +96,7 @@ async function main(path, accession) {
   if (job.state !== "SUCCEEDED") throw new Error(job.error?.message ?? job.state);
 
   const { status, label, reasons, slides } = job.result;
-  if (!slides[0].error) await patiently(() => download(id, "0/report.html", `${id}.html`));
+  if (!slides[0].error) await patiently(() => download(id, `${id}.zip`));
   console.log(JSON.stringify({ id, accession: job.accession, status, label, reasons }, null, 1));
 }
 

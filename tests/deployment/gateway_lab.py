@@ -23,6 +23,7 @@ from secondread import rpc, synthetic
 from secondread.client.connection import Connection
 from secondread.v1 import gateway_pb2 as pb
 from secondread.v1 import jobs_pb2
+from secondread.v1.cases_pb2 import ListCaseResultsRequest
 from secondread.v1.common_pb2 import SlideInput
 from tests.deployment.gateway_proxy import PATIENCE_S, Proxy
 
@@ -120,6 +121,13 @@ class Caller(Connection):
             jobs += page.jobs
             request.cursor = page.cursor
         return jobs
+
+    def results(self):
+        request, results = ListCaseResultsRequest(page_size=100), []
+        while (page := self.call(self.stub.ListCaseResults, request)).cursor != request.cursor:
+            results += page.results
+            request.cursor = page.cursor
+        return results
 
 
 class Lab:

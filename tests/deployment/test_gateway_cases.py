@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -90,15 +91,19 @@ def test_the_walk_through_runs_as_written(lab, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     printed = [json.loads(text) for text in re.findall(r"^\{$.*?^\}$", done.stdout, re.M | re.S)]
-    upload, *_, job, fhir, listed, completions, deleted, audit, from_node = printed
+    ordered, upload, *_, job, feed, fhir, signed, listed, deleted, audit, from_node = printed
+    assert ordered["state"] == "CASE_WAITING"
     assert upload["complete"] and job["state"] == "SUCCEEDED"
     assert job["result"]["slides"][0]["slideId"] == "A1"
-    assert json.loads(fhir["json"])["id"] == listed["jobs"][0]["id"] == job["id"]
-    assert completions["cursor"] and deleted == {"jobs": 1, "slides": 1}
+    assert json.loads(fhir["json"])["id"] == listed["cases"][0]["id"] == ordered["id"]
+    assert feed["cursor"] and [result["kind"] for result in signed["results"]] == ["RESULT_FIRST"]
+    assert signed["signOut"]["label"] == "benign" and deleted == {"jobs": 1, "slides": 1}
     assert audit["records"][-1]["method"] == "DeleteCase"
     assert (from_node["accession"], from_node["status"]) == ("S27-0043", job["result"]["status"])
-    for name in ("report.html", f"{from_node['id']}.html"):
-        assert (tmp_path / name).read_text().rstrip().endswith("</html>")
+    shutil.unpack_archive(tmp_path / f"{from_node['id']}.zip", tmp_path / "reports")
+    for folder in (tmp_path / "reports/1", tmp_path / "reports/0"):
+        needed = set(re.findall(r'"(report/[^"]+)"', (folder / "report.html").read_text()))
+        assert "report/overview.jpg" in needed and all((folder / n).is_file() for n in needed)
 
 
 def test_a_case_comes_back_with_its_ids_and_a_damaged_slide_fails_alone(lab, tmp_path):
@@ -193,7 +198,7 @@ def test_a_slide_in_an_allowed_bucket_is_read_in_place_and_outlives_its_case(lab
 
     scans.put(key, b"another slide")
     changed = lab.caller.finished(lab.caller.submit(sha256, accession=job.accession))
-    assert changed.result.status == result_pb2.CANNOT_ASSESS
+    assert changed.result.slides[0].status == result_pb2.CANNOT_ASSESS
     assert "changed or moved" in changed.result.slides[0].error.message
     assert stub.DeleteCase(pb.DeleteCaseRequest(accession=job.accession)).slides == 1
     assert scans.get(key) == b"another slide"

@@ -101,6 +101,9 @@ def test_no_acknowledged_job_is_lost_doubled_or_changed(lab_model, tmp_path):
         jobs = [caller.finished(acknowledged[number]) for number in range(JOBS)]
         assert [submit(number).id for number in range(0, JOBS, 10)] == [j.id for j in jobs[::10]]
         assert sorted(job.id for job in caller.completions()) == sorted(job.id for job in jobs)
+        assert sorted((one.accession, one.verdict.label) for one in caller.results()) == sorted(
+            (job.accession, job.result.label) for job in jobs
+        )
         eventually(lambda: not any(store.list("queue/")))
         stored = {entry.key: entry.size for entry in store.list("jobs/")}
         records = [load(store, key, JobRecord) for key in stored if key.endswith("/record")]

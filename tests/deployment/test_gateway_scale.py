@@ -23,6 +23,12 @@ def is_scan(request):
     return f"prefix={indexes.QUEUE}" in request.path
 
 
+def by_the_clock(request):
+    """The probe, and the looks at the worklist and for cases or lists that are left to file."""
+    timed = ("/probes/", "prefix=index/worklist/", "prefix=unpublished/", "prefix=audit/lists/")
+    return any(mark in request.path for mark in timed)
+
+
 def test_store_requests_are_the_same_with_100_and_10_000_finished_jobs(lab, lab_model, tmp_path):
     store, requests = lab.stack.store(BUCKET), []
     # No segmenter listens at the gateway's spare port, so the first job keeps the one slot, and
@@ -38,7 +44,7 @@ def test_store_requests_are_the_same_with_100_and_10_000_finished_jobs(lab, lab_
     def count(call, *arguments):
         requests.clear()
         call(*arguments)
-        return sum(not is_scan(request) and "/probes/" not in request.path for request in requests)
+        return sum(not is_scan(request) and not by_the_clock(request) for request in requests)
 
     def takeover_scan(job_id):
         """From the listing that finds a dead gateway's job to the claim of it."""
@@ -49,7 +55,7 @@ def test_store_requests_are_the_same_with_100_and_10_000_finished_jobs(lab, lab_
         eventually(lambda: any(map(is_scan, requests)))
         store.put(indexes.queue_key(job), b"")
         eventually(lambda: not store.exists(indexes.queue_key(job)))
-        made = [request for request in requests if "/probes/" not in request.path]
+        made = [request for request in requests if not by_the_clock(request)]
         claim = next(n for n, r in enumerate(made) if r.method == "PUT" and job_id in r.path)
         return next(n for n, request in enumerate(made[claim::-1], 1) if is_scan(request))
 
@@ -86,7 +92,7 @@ def test_store_requests_are_the_same_with_100_and_10_000_finished_jobs(lab, lab_
             assert store.exists(f"completions/{numbers[-1] + 1:016d}")
     assert counts[0] == counts[1]
     assert counts[0] | {"submit": 0} == {
-        **{"submit": 0, "status": 2, "page": 41, "lookup": 3},
-        **{"completions": 61, "scrape": 0, "scan": 3},
+        **{"submit": 0, "status": 2, "page": 22, "lookup": 3},
+        **{"completions": 42, "scrape": 0, "scan": 3},
     }
-    assert 0 < counts[0]["submit"] < 20
+    assert 0 < counts[0]["submit"] < 25

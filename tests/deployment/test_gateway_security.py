@@ -3,6 +3,7 @@
 import importlib
 import re
 from contextlib import closing
+from urllib.parse import quote
 
 import grpc
 import pytest
@@ -11,10 +12,11 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from deploy.credentials import Authority, write_private
 from secondread.errors import SecondreadError
-from secondread.serving.service import SERVICES, WORKERS
+from secondread.serving.service import PERSON_HEADER, SERVICES, WORKERS
 from secondread.serving.tls import INTERNAL_NAME
 from secondread.serving.tokens import ROLES
 from secondread.v1 import gateway_pb2 as pb
+from secondread.v1.cases_pb2 import GetCaseRequest, OpenCaseRequest
 from secondread.v1.gateway_pb2_grpc import GatewayServiceStub
 from tests.deployment.gateway_lab import (
     ROOT,
@@ -23,7 +25,9 @@ from tests.deployment.gateway_lab import (
     events,
     eventually,
     metric,
+    new_accession,
     new_image,
+    refusal,
 )
 from tests.deployment.gateway_proxy import PATIENCE_S
 
@@ -83,6 +87,21 @@ def test_a_token_opens_exactly_what_the_contract_gives_its_role(lab, role):
     refused = {name: status for name, status in answers.items() if status in REFUSED}
     assert refused == dict.fromkeys(beyond, "PERMISSION_DENIED")
     assert "INTERNAL" not in answers.values()
+
+
+def test_only_a_token_that_may_submit_can_act_for_a_person(lab):
+    accession, person = new_accession(), [(PERSON_HEADER, quote("Dr Zoë"))]
+    lab.caller.stub.OpenCase(OpenCaseRequest(accession=accession, order={}))
+
+    def view(role):
+        with channel_to(lab.stack, token=lab.stack.tokens[role]) as channel:
+            request = GetCaseRequest(accession=accession)
+            return GatewayServiceStub(channel).GetCase(request, metadata=person)
+
+    assert refusal(view, "read") == "PERMISSION_DENIED"
+    assert view("submit").accession == accession
+    audit = lab.caller.stub.ListAuditRecords(pb.ListAuditRecordsRequest(accession=accession))
+    assert [record.person for record in audit.records] == ["", "Dr Zoë"]
 
 
 @pytest.mark.parametrize("service", WORKERS)

@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections import Counter
+from collections.abc import Sequence
 from operator import itemgetter
 
 from secondread.errors import SecondreadError
@@ -111,7 +112,7 @@ class CaseLists:
         )
         return rules
 
-    def _all(self) -> list[Listed]:
+    def _all(self) -> Sequence[Listed]:
         self._catch_up()
         return self._ledger.cases.worklist.all()
 

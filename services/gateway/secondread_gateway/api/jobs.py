@@ -11,7 +11,6 @@ from secondread.store.records import job_key, load, slide_key
 from secondread.v1 import gateway_pb2 as pb
 from secondread.v1.jobs_pb2 import Job, JobSpec
 from secondread.v1.records_pb2 import JobRecord, SlideRecord
-from secondread.v1.result_pb2 import CaseResult
 from secondread_gateway.api import checks
 from secondread_gateway.api.audit import Audit
 from secondread_gateway.api.case_checks import MAX_SLIDES_IN_ALL, at_most
@@ -20,7 +19,9 @@ from secondread_gateway.cases.states import States
 from secondread_gateway.jobs import deletion, indexes
 from secondread_gateway.jobs.ledger import FINAL, Ledger, no_such_job, visible
 from secondread_gateway.jobs.scheduler import Scheduler
+from secondread_gateway.jobs.summaries import Summaries, summary_of
 from secondread_gateway.models.registry import Registry
+from secondread_gateway.shared_reads import SharedReads
 
 _WATCH_S = 0.5
 _MOST_NAMED = 100
@@ -33,6 +34,8 @@ class Jobs:
         self._store, self._policy = site.store, site.policy
         self._ledger, self._scheduler = ledger, scheduler
         self._registry, self._audit = registry, audit
+        self._summaries = Summaries(ledger)
+        self._pages, self._models = SharedReads[tuple[Sequence[Job], str]](), SharedReads[str]()
 
     def submit(self, request: pb.SubmitJobRequest, call: Call) -> Job:
         spec = request.spec
@@ -59,7 +62,10 @@ class Jobs:
             slides_in_all = len(found.case.slides) + len(spec.analysis.slides)
             at_most(slides_in_all, MAX_SLIDES_IN_ALL, "slides in a case, over all its jobs")
         self._store.each(partial(sources.registered, self._store), slides)
-        return checks.admit(spec, self._registry)
+        admit = partial(checks.admit, spec, self._registry)
+        return (
+            self._models.get(spec.analysis.model, admit) if spec.HasField("analysis") else admit()
+        )
 
     def get(self, request: pb.GetJobRequest, call: Call) -> Job:
         return self._shown(self._ledger.get(request.id), call)
@@ -85,11 +91,14 @@ class Jobs:
     def list(self, request: pb.ListJobsRequest, call: Call) -> pb.ListJobsResponse:
         by_case = indexes.by_case(self._ledger.hashes.case(request.accession))
         folder = by_case if request.accession else indexes.BY_TIME
-        keys, token = page(self._store, folder, request.page_size, request.page_token)
-        found = zip(keys, self._records(keys), strict=True)
-        # A submission that was cut short may have left a key that is not its job's own.
-        records = [r for key, r in found if r and key.endswith(indexes.newest_first(r.job))]
-        return pb.ListJobsResponse(jobs=self._listed(records, call), next_page_token=token)
+        asked = folder, request.page_size, request.page_token
+
+        def read() -> tuple[Sequence[Job], str]:
+            keys, token = page(self._store, *asked)
+            return self._summaries.at(keys), token
+
+        jobs, token = self._pages.get(asked, read)
+        return pb.ListJobsResponse(jobs=self._listed(jobs, call), next_page_token=token)
 
     def completions(
         self, request: pb.ListCompletionsRequest, call: Call
@@ -97,7 +106,7 @@ class Jobs:
         cursor = cursor_number(request.cursor)
         records = self._ledger.completions.since(cursor, page_size(request.page_size))
         return pb.ListCompletionsResponse(
-            jobs=self._listed(filter(None, records), call),
+            jobs=self._listed([*filter(None, map(summary_of, records))], call),
             cursor=str(cursor + len(records)) if records else request.cursor,
         )
 
@@ -153,13 +162,9 @@ class Jobs:
         self._audit.note(call, [record.job.id], record.job.accession)
         return visible(record)
 
-    def _listed(self, records: Iterable[JobRecord], call: Call) -> Iterator[Job]:
-        jobs = [visible(record) for record in records if not (record.deleted or record.shadow_of)]
+    def _listed(self, jobs: Sequence[Job], call: Call) -> Sequence[Job]:
         by_accession = defaultdict(list)
         for job in jobs:
             by_accession[job.accession].append(job.id)
-            job.ClearField("artefacts")
-            if job.HasField("result"):
-                job.result.CopyFrom(CaseResult(status=job.result.status, label=job.result.label))
         self._audit.note_list(call, by_accession)
-        return iter(jobs)
+        return jobs

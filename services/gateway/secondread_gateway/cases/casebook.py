@@ -18,6 +18,7 @@ from secondread_gateway.cases import rows, settings, slides
 from secondread_gateway.cases.assessment import assess
 from secondread_gateway.cases.worklist import Worklist, shard_of
 from secondread_gateway.jobs.numbered_log import NumberedLog
+from secondread_gateway.shared_reads import SharedReads
 
 Edit = Callable[[CaseRecord, pb.CaseSettings], None]
 
@@ -46,6 +47,7 @@ class Casebook:
         self.store = store
         self.worklist = Worklist(store, self._rows_in)
         self._feed = NumberedLog(store, "results/")
+        self._settings = SharedReads[pb.CaseSettings]()
 
     def find(self, case_id: str) -> CaseRecord | None:
         record = load(self.store, case_key(case_id), CaseRecord)
@@ -84,7 +86,7 @@ class Casebook:
 
     def write(self, case_id: str, edit: Edit, issue: bool = True) -> CaseRecord:
         """Change the record alone. The caller sees to it that `publish` follows."""
-        rules = settings.current(self.store)
+        rules = self._settings.get((), lambda: settings.current(self.store))
 
         def change(record: CaseRecord) -> bool:
             before = encode(record)

@@ -14,6 +14,7 @@ from secondread.store.records import decode, encode
 from secondread.v1 import cases_pb2 as pb
 from secondread.v1.records_pb2 import CaseRow, WorklistShard
 from secondread_gateway.cases import rows
+from secondread_gateway.shared_reads import SharedReads
 
 _FOLDER = "index/worklist/"
 _SHARDS = [f"{number:02d}" for number in range(64)]
@@ -46,8 +47,12 @@ class Worklist:
     def __init__(self, store: Store, rebuild: Callable[[str], Mapping[str, CaseRow]]) -> None:
         self._store, self._rebuild = store, rebuild
         self._held: dict[str, tuple[str, Sequence[Listed]]] = {}
+        self._reads = SharedReads[Sequence[Listed]]()
 
-    def all(self) -> list[Listed]:
+    def all(self) -> Sequence[Listed]:
+        return self._reads.get((), self._all)
+
+    def _all(self) -> Sequence[Listed]:
         listing = self._store.first(_FOLDER, len(_SHARDS))
         versions = {entry.key.removeprefix(_FOLDER): entry.version for entry in listing}
         held = self._held.copy()
