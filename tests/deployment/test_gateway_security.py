@@ -3,6 +3,7 @@
 import importlib
 import re
 from contextlib import closing
+from functools import partial
 from urllib.parse import quote
 
 import grpc
@@ -187,9 +188,15 @@ def test_certificates_and_their_authority_rotate_with_no_restart(lab, tmp_path):
 
 
 def test_a_store_that_ignores_conditional_writes_is_refused_at_start(lab):
+    def meet_the_condition(name, request):
+        """The header is signed, so it cannot be dropped. The object is made to fit it instead."""
+        key = request.path.split("/", 2)[-1]
+        if name in request.headers and key.startswith("probes/"):
+            lab.store.delete(key) if name == "If-None-Match" else lab.store.put(key, b"first")
+
     for ignored in ("If-None-Match", "If-Match"):
         with (
-            lab.proxy.calling(lambda request, name=ignored: request.headers.pop(name, None)),
+            lab.proxy.calling(partial(meet_the_condition, ignored)),
             pytest.raises(SecondreadError, match="ignores conditional writes"),
             lab.replica("gateway", lab.proxy.settings),
         ):

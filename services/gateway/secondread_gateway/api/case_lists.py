@@ -1,5 +1,6 @@
 """The methods that are over many cases: the worklist, the feed, statistics, export and settings."""
 
+import bisect
 import heapq
 import re
 from collections import Counter
@@ -15,22 +16,25 @@ from secondread_gateway.api.audit import Audit
 from secondread_gateway.api.cases import link_to
 from secondread_gateway.api.paging import cursor_number, page_size
 from secondread_gateway.cases import cohort, rows, settings, statistics
-from secondread_gateway.cases.worklist import Listed, matching
+from secondread_gateway.cases.worklist import Listed, Placed, matching
 from secondread_gateway.jobs.ledger import Ledger
 from secondread_gateway.models.registry import Registry
+
+_MOST_ANSWERS = 64
 
 
 class CaseLists:
     def __init__(self, policy: Policy, ledger: Ledger, registry: Registry, audit: Audit) -> None:
         self._policy, self._ledger, self._registry, self._audit = policy, ledger, registry, audit
         self._store = ledger.store
+        self._answers: tuple[Sequence[Listed], dict[tuple[bytes, str], list[Placed]]] = [], {}
 
     def worklist(self, request: pb.ListCasesRequest, call: Call) -> pb.ListCasesResponse:
         checks.check_month(request.month)
         after, size = _token(request.page_token), page_size(request.page_size)
-        found = list(matching(self._all(), request, call.person))
-        later = (one for one in found if one[0] > after) if after else found
-        page = heapq.nsmallest(size + 1, later, itemgetter(0))
+        found = self._matching(request, call.person)
+        start = bisect.bisect(found, after, key=itemgetter(0))
+        page = found[start : start + size + 1]
         response = pb.ListCasesResponse(
             cases=[listed.case for _, listed, _ in page[:size]],
             next_page_token=page[size - 1][0] if len(page) > size else "",
@@ -111,6 +115,16 @@ class CaseLists:
             self._ledger.cases.refresh, [o.case.id for o in self._all() if affected(o)]
         )
         return rules
+
+    def _matching(self, request: pb.ListCasesRequest, person: str) -> list[Placed]:
+        """Remembered until any case changes, since readers ask the same again and again."""
+        cases, (of, answers) = self._all(), self._answers
+        if of is not cases or len(answers) >= _MOST_ANSWERS:
+            self._answers = _, answers = cases, {}
+        request.page_size, request.page_token = 0, ""
+        if (asked := (request.SerializeToString(), person)) not in answers:
+            answers[asked] = matching(cases, request, person)
+        return answers[asked]
 
     def _all(self) -> Sequence[Listed]:
         self._catch_up()

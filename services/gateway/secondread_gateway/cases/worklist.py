@@ -4,9 +4,10 @@ So reading them all takes the same few requests however many cases there are: on
 read of each object that has changed since this process last saw it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter, itemgetter
 
 from secondread import triage
 from secondread.store import Store
@@ -37,6 +38,10 @@ class Listed:
     hidden_place: str
 
 
+Placed = tuple[str, Listed, bool]
+"""A case's place for one person, the case, and whether it is hidden from them."""
+
+
 def shard_of(case_id: str) -> str:
     return _SHARDS[int(case_id[:2], 16) % len(_SHARDS)]
 
@@ -47,9 +52,11 @@ class Worklist:
     def __init__(self, store: Store, rebuild: Callable[[str], Mapping[str, CaseRow]]) -> None:
         self._store, self._rebuild = store, rebuild
         self._held: dict[str, tuple[str, Sequence[Listed]]] = {}
+        self._sorted: list[Listed] = []
         self._reads = SharedReads[Sequence[Listed]]()
 
     def all(self) -> Sequence[Listed]:
+        """By their places. While nothing changes, it is the same list."""
         return self._reads.get((), self._all)
 
     def _all(self) -> Sequence[Listed]:
@@ -61,9 +68,13 @@ class Worklist:
             content = decode(found[0], WorklistShard) if found else WorklistShard()
             if content is None:
                 content = self._change(shard, lambda content: False)
-            listed = [_listed(row) for row in content.rows.values()]
-            held[shard] = self._held[shard] = versions.get(shard, ""), listed
-        return [one for _, listed in held.values() for one in listed]
+            listed = sorted(map(_listed, content.rows.values()), key=attrgetter("place"))
+            held[shard] = versions.get(shard, ""), listed
+        if stale:
+            every = (one for _, listed in held.values() for one in listed)
+            self._sorted = sorted(every, key=attrgetter("place"))
+            self._held.update({shard: held[shard] for shard in stale})
+        return self._sorted
 
     def put(self, case_id: str, latest: Callable[[], CaseRow | None]) -> None:
         """Set or remove a row. It is made after the shard is read, so a stale one cannot win."""
@@ -98,10 +109,8 @@ class Worklist:
                 return content
 
 
-def matching(
-    cases: Sequence[Listed], request: pb.ListCasesRequest, person: str
-) -> Iterator[tuple[str, Listed, bool]]:
-    """Each case that passes the filters, with its place and whether it is hidden."""
+def matching(cases: Sequence[Listed], request: pb.ListCasesRequest, person: str) -> list[Placed]:
+    """The cases that pass the filters, in the order in which that person is to see them."""
     search, month, model = request.search.strip().casefold(), request.month, request.model
     signed_out, reviewed = request.HasField("signed_out"), request.HasField("reviewed")
     discordant = (pb.MODEL_WORSE, pb.MODEL_MILDER)
@@ -119,15 +128,19 @@ def matching(
     for asked, passes in filters:
         cases = list(filter(passes, cases)) if asked else cases
     by_verdict, urgencies = bool(request.statuses or request.label), set(request.urgencies)
-    for one in cases:
-        hidden = one.blind and rows.is_hidden(one.case, one.row.answered_by, person)
-        place = one.hidden_place if hidden else one.place
-        if not (
-            (hidden and by_verdict)
-            or (urgencies and int(place[0]) not in urgencies)
-            or (reviewed and request.reviewed != (one.case.reviewed and not hidden))
-        ):
-            yield place, one, hidden
+    blind = (one for one in cases if one.blind and person)
+    hidden = {id(one) for one in blind if rows.is_hidden(one.case, one.row.answered_by, person)}
+    found = [
+        (one.hidden_place, one, True) if hidden and id(one) in hidden else (one.place, one, False)
+        for one in cases
+    ]
+    if by_verdict:
+        found = [placed for placed in found if not placed[2]]
+    if urgencies:
+        found = [placed for placed in found if int(placed[0][0]) in urgencies]
+    if reviewed:
+        found = [p for p in found if request.reviewed == (p[1].case.reviewed and not p[2])]
+    return sorted(found, key=itemgetter(0)) if hidden else found
 
 
 def _listed(row: CaseRow) -> Listed:

@@ -25,14 +25,16 @@ def summary_of(record: JobRecord | None) -> Job | None:
 
 class Summaries:
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._since = ledger, time.monotonic()
-        self._finished: dict[str, Job] = {}
+        self._ledger = ledger
+        self._finished: dict[str, tuple[float, Job]] = {}
 
     def at(self, keys: list[str]) -> list[Job]:
         """The jobs that these keys of an index name."""
-        if time.monotonic() - self._since > _KEEP_S or len(self._finished) > _MOST_KEPT:
-            self._finished, self._since = {}, time.monotonic()
-        jobs = {key: self._finished.get(key) for key in keys}
+        if len(self._finished) > _MOST_KEPT:
+            self._finished = {}
+        now = time.monotonic()
+        kept = {key: self._finished.get(key, (now, None)) for key in keys}
+        jobs = {key: job if now < until else None for key, (until, job) in kept.items()}
         unknown = [key for key in keys if jobs[key] is None]
         records = self._ledger.store.each(self._ledger.find, map(indexes.job_in, unknown))
         for key, record in zip(unknown, records, strict=True):
@@ -40,5 +42,5 @@ class Summaries:
             if record and key.endswith(indexes.newest_first(record.job)):
                 job = jobs[key] = summary_of(record)
                 if job and is_settled(record):
-                    self._finished[key] = job
+                    self._finished[key] = now + _KEEP_S, job
         return [job for job in jobs.values() if job]
