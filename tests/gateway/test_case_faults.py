@@ -108,6 +108,15 @@ def test_a_change_that_nobody_sends_again_is_still_published_if_it_was_stored():
     assert stored == 6
 
 
+@pytest.mark.parametrize("writes", range(2, 9))
+def test_a_job_cancelled_while_it_is_being_submitted_is_not_waited_for(writes):
+    desk = Desk(MemoryStore())
+    slides, job_id = [desk.slide()], desk.ledger.hashes.job("order")
+    meeting(desk, writes, lambda: desk.CancelJob(id=job_id))
+    desk.submit(CASE, slides, "order")
+    assert [slide.state for slide in desk.GetCase(accession=CASE).slides] == [pb.SLIDE_FAILED]
+
+
 @pytest.mark.parametrize("inner", ["deletion", "result"])
 def test_a_case_deleted_as_its_last_slide_finishes_is_gone_and_was_never_mild(inner):
     for writes in itertools.count():

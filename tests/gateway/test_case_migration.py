@@ -29,6 +29,7 @@ def old_job(store, number, accession, verdict):
     record = JobRecord(job=job, case_key=indexes.KeyedHashes(store).case(accession))
     if verdict:
         record.job.state, record.completion = jobs_pb2.SUCCEEDED, number
+        record.job.finish_time.FromSeconds(number)
         record.job.result.slides.append(slide_result(verdict))
     else:
         store.put(indexes.queue_key(job), b"")

@@ -111,18 +111,19 @@ class Casebook:
         self.worklist.put(case_id, lambda: self._row(self.find(case_id)))
         return record
 
-    def take_job(self, job: JobRecord, inputs: Sequence[SlideInput], ended: bool) -> CaseRecord:
-        """Add an analysis's slides to its case, or give them their results."""
+    def take_job(self, job: JobRecord, inputs: Sequence[SlideInput]) -> CaseRecord:
+        """Add an analysis's slides to its case and, if it has ended, give them their results."""
 
         def edit(record: CaseRecord, rules: pb.CaseSettings) -> None:
             start(record, job.case_key, job.job.accession, rules.blind)
             if slides.add(record, job.job, inputs):
                 record.activity_time.GetCurrentTime()
-            for slide in record.case.slides:
-                if ended and slide.job == job.job.id and slide.state == pb.SLIDE_RUNNING:
-                    slides.finish(slide, job.job)
+            slides.finish_job(record, job.job)
 
-        return self._publish_unless_deleted(job, self.write(job.case_key, edit))
+        record, latest = self.write(job.case_key, edit), self._latest(job)
+        if latest.job.HasField("finish_time") and not job.job.HasField("finish_time"):
+            return self.take_job(latest, inputs)  # It may have ended before its slides were here.
+        return self._publish_unless_deleted(job, latest.deleted, record)
 
     def take_shadow_job(self, job: JobRecord) -> None:
         def edit(record: CaseRecord, rules: pb.CaseSettings) -> None:
@@ -134,7 +135,8 @@ class Casebook:
                 shadow.job, shadow.model = job.job.id, job.job.model
                 slides.finish(shadow, job.job)
 
-        self._publish_unless_deleted(job, self.write(job.case_key, edit))
+        record = self.write(job.case_key, edit)
+        self._publish_unless_deleted(job, self._latest(job).deleted, record)
 
     def drop_job(self, case_id: str, job_id: str, whole_case: bool = False) -> CaseRecord:
         """Take a deleted job's slides out of its case. A case with nothing left goes too."""
@@ -186,9 +188,14 @@ class Casebook:
             if now - marker.modified > _WRITER_GONE_AFTER_S:
                 self.store.delete(marker.key)
 
-    def _publish_unless_deleted(self, job: JobRecord, record: CaseRecord) -> CaseRecord:
+    def _latest(self, job: JobRecord) -> JobRecord:
+        return load(self.store, job_key(job.job.id), JobRecord) or job
+
+    def _publish_unless_deleted(
+        self, job: JobRecord, deleted: bool, record: CaseRecord
+    ) -> CaseRecord:
         """A deletion marks the job and then sweeps, so either it or this check sees the slides."""
-        if (load(self.store, job_key(job.job.id), JobRecord) or job).deleted:
+        if deleted:
             return self.drop_job(job.case_key, job.job.id)
         return self.publish(job.case_key, record)
 

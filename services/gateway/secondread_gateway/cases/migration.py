@@ -1,9 +1,9 @@
 """Cases for the analyses in a store of format 1, which had jobs and no cases."""
 
-from itertools import groupby
+from collections import defaultdict
 
 from secondread.store.records import job_key, load
-from secondread.v1.cases_pb2 import SLIDE_RUNNING, CaseSettings
+from secondread.v1.cases_pb2 import CaseSettings
 from secondread.v1.jobs_pb2 import JobSpec
 from secondread.v1.records_pb2 import CaseRecord, JobRecord
 from secondread_gateway.cases import slides
@@ -18,12 +18,17 @@ def migrate(casebook: Casebook) -> None:
     store = casebook.store
     if store.exists(_DONE):
         return
-    keys = (entry.key for entry in store.list(indexes.BY_CASE))
-    for case_id, of_the_case in groupby(keys, lambda key: key.split("/")[2]):
-        ids = dict.fromkeys(map(indexes.job_in, reversed(list(of_the_case))))  # Oldest first.
+    job_ids = defaultdict(list)
+    for entry in store.list(indexes.BY_CASE):  # Newest first.
+        job_ids[entry.key.split("/")[2]].append(indexes.job_in(entry.key))
+
+    def make(case_id: str) -> None:
+        ids = dict.fromkeys(reversed(job_ids[case_id]))
         found = (load(store, job_key(job_id), JobRecord) for job_id in ids)
-        jobs = [job for job in found if job and job.case_key == case_id and not job.owner]
-        _make_case(casebook, case_id, [job for job in jobs if job.job.kind == "analysis"])
+        old = [job for job in found if job and job.case_key == case_id and not job.owner]
+        _make_case(casebook, case_id, [one for one in old if one.job.kind == "analysis"])
+
+    store.each(make, job_ids)
     store.put(_DONE, b"")
 
 
@@ -42,10 +47,7 @@ def _make_case(casebook: Casebook, case_id: str, jobs: list[JobRecord]) -> None:
         record.activity_time.GetCurrentTime()
         for job in jobs:
             slides.add(record, job.job, inputs[job.job.id], may_replace=False)
-        ended = {job.job.id: job.job for job in jobs if job.completion}
-        for slide in record.case.slides:
-            if slide.state == SLIDE_RUNNING and slide.job in ended:
-                slides.finish(slide, ended[slide.job])
+            slides.finish_job(record, job.job)
 
     if jobs:
         casebook.publish(case_id, casebook.write(case_id, edit, issue=False))

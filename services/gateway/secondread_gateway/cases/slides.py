@@ -42,6 +42,13 @@ def inputs_of(job: Job) -> list[SlideInput]:
     ]
 
 
+def finish_job(record: CaseRecord, job: Job) -> None:
+    """If the job has ended, give its slides their outcomes."""
+    for slide in record.case.slides if job.HasField("finish_time") else ():
+        if slide.job == job.id and slide.state == cases_pb2.SLIDE_RUNNING:
+            finish(slide, job)
+
+
 def finish(slide: CaseSlide, job: Job) -> None:
     """Give a slide the outcome of its job, which has ended."""
     if slide.index < len(job.result.slides):

@@ -29,6 +29,7 @@ from secondread_gateway.models.registry import Registry
 FINAL = (jobs_pb2.SUCCEEDED, jobs_pb2.FAILED, jobs_pb2.CANCELLED)
 MAX_TAKEOVERS = 10
 TRAINED_MODEL = "model"
+_WHOLE_CASE = "The verdict is on the whole case, which has other slides too."
 
 
 def artefact_key(job_id: str, epoch: int, name: str = "") -> str:
@@ -148,7 +149,7 @@ class Ledger:
                 raise no_such_job()
         # After the queue's marker, so that a case never waits for a job that nobody will run.
         if has_case(record) and record.job.state not in FINAL:
-            cases.take_job(record, spec.analysis.slides, ended=False)
+            cases.take_job(record, spec.analysis.slides)
         return record
 
     def claim(self, job_id: str) -> tuple[JobRecord, bool]:
@@ -168,7 +169,7 @@ class Ledger:
                 _finish(job, Job(error=from_error(SecondreadError(cause, Code.UNAVAILABLE))))
             else:
                 job.state, taken = jobs_pb2.RUNNING, True
-                record.owner = self._owner_id
+                record.owner = record.owner and self._owner_id  # None marks format 1.
                 self._extend(record)
             return True
 
@@ -230,7 +231,7 @@ class Ledger:
         """Give the case the job's slides, and the job the verdict on its whole case."""
         job, spec = record.job, self.spec(record.job.id)
         inputs = list(spec.analysis.slides) if spec else case_slides.inputs_of(job)
-        case = self.cases.take_job(record, inputs, ended=True).case
+        case = self.cases.take_job(record, inputs).case
         whole = CaseResult(slides=job.result.slides)
         whole.MergeFrom(case.verdict)
 
@@ -238,9 +239,8 @@ class Ledger:
             if latest.completion or latest.deleted or latest.job.result == whole:
                 return False
             latest.job.result.CopyFrom(whole)
-            if others := case.expected_slides - len(inputs):
-                note = f"The verdict is on the whole case, which has {others} more slides."
-                latest.job.notes.extend([note] * (others > 0 and note not in latest.job.notes))
+            if case.expected_slides > len(inputs) and _WHOLE_CASE not in latest.job.notes:
+                latest.job.notes.append(_WHOLE_CASE)
             return True
 
         if job.HasField("result") and case.HasField("verdict") and job.result != whole:

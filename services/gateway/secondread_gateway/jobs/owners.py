@@ -6,6 +6,7 @@ the process ends. A lease could not tell a dead process from a laptop that is as
 
 import fcntl
 import secrets
+import threading
 import time
 from pathlib import Path
 from typing import BinaryIO
@@ -20,13 +21,15 @@ class LocalOwner:
     def __init__(self, root: Path) -> None:
         self._folder, self.id = root / "owners", secrets.token_hex(16)
         self._lock: BinaryIO | None = None
+        self._taking = threading.Lock()
 
     def hold(self) -> None:
         """Before the first job is recorded as this process's."""
-        if self._lock is None:
-            self._folder.mkdir(exist_ok=True)
-            self._lock = self._path(self.id).open("wb")
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        with self._taking:
+            if self._lock is None:
+                self._folder.mkdir(exist_ok=True)
+                self._lock = self._path(self.id).open("wb")
+                fcntl.flock(self._lock, fcntl.LOCK_EX)
 
     def release(self) -> None:
         if self._lock is not None:
