@@ -1,5 +1,6 @@
 # ruff: noqa: F811
 import csv
+import json
 import re
 
 import pytest
@@ -95,6 +96,13 @@ def test_wrong_and_undecided_cases_are_listed_worst_first(tmp_path):
     assert [link.text for link in page_in(tmp_path).select(".cases .name")] == names
     assert [row["slide"] for row in rows_in(tmp_path / "mistakes.csv")] == names
     assert metrics["model"]["patient"]["decisions"]["malignant"]["turned_away"] == 1
+
+
+def test_a_lone_model_is_named_on_the_page_and_keeps_its_key_in_the_files(tmp_path):
+    evaluated(tmp_path, CLASSES, answers(CLASSES, ["First try"], [0, 1]), model="ab" * 32)
+    assert "First try" in page_in(tmp_path).select_one(".comparison").text
+    assert list(json.loads((tmp_path / "metrics.json").read_text())) == ["model"]
+    assert {row["method"] for row in rows_in(tmp_path / "predictions.csv")} == {"model"}
 
 
 def test_a_label_is_doubted_only_by_methods_that_agree_and_know_its_class():

@@ -18,6 +18,7 @@ from secondread.v1.common_pb2 import Annotations, ArraySpec, DrawnRegion
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest
 from secondread.v1.work_pb2 import Tile
 from secondread_gateway.reports import qupath
+from secondread_gateway.reports.heat import pins
 from secondread_gateway.reports.scenery import Scenery
 from secondread_segmenter.cores.artefacts import Status
 from tests.gateway.report_cases import CLASSES, MARKUP, heated, judged, measured, reported, running
@@ -106,6 +107,12 @@ def test_nothing_that_a_blind_reader_is_sent_depends_on_the_answer(run, specimen
     )
     differing = {name for name in first if first[name] != second.get(name)}
     assert differing == {"answer-ranking.js", "answer-why-0.js", "answer-heat.png"}
+
+
+def test_a_region_is_numbered_at_its_most_suspicious_square(specimen):
+    result = judged(specimen)
+    rank = next(index for index, region in enumerate(result.regions) if region.name == "pair")
+    assert pins(result, heated(specimen, (990, 160)).heat)[rank] == (992, 160)
 
 
 def test_users_text_stays_text(run, specimen, tmp_path):

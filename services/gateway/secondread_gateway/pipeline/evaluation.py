@@ -86,7 +86,7 @@ def evaluate_models(
         manifest, fitted = model.manifest, Fitted.load(run, model)
         trial.describe(fitted)
         contender = Contender(
-            names[sha256] if len(models) > 1 else "model",
+            names[sha256],
             fitted.segmenter,
             fitted.classifier,
             manifest.advisory,

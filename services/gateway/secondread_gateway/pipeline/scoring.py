@@ -22,19 +22,22 @@ from secondread_gateway.reports.mistakes import HeldOut
 def write_scores(
     run: Run, evaluation: Evaluation, classes: Sequence[str], held_out: Sequence[HeldOut]
 ) -> dict[str, Any]:
-    """Gives metrics.json."""
+    """Gives the metrics by method or model. The files call a lone model "model"."""
     columns = [name for name in dict.fromkeys([evaluation.by, *evaluation.other_by]) if name]
     outcomes, seed = _outcomes(held_out, classes, columns), evaluation.recipe.seed
     request = ScoreRequest(classes=classes, outcomes=outcomes, seed=seed, columns=columns)
     scored = MessageToDict(run.step("metrics", lambda: run.classifier.Score(request)).metrics)
     metrics = {name: _tidy(scored[name]) for name in dict.fromkeys(h.method for h in held_out)}
-    run.write("metrics.json", json.dumps(metrics, indent=1, ensure_ascii=False).encode())
+    lone = evaluation.model and not evaluation.other_models
+    keys = {name: "model" if lone else name for name in metrics}
+    filed = {keys[name]: levels for name, levels in metrics.items()}
+    run.write("metrics.json", json.dumps(filed, indent=1, ensure_ascii=False).encode())
     header = ["method", "repeat", "slide", "patient", "truth", "status", "label"]
     with run.writing_text("predictions.csv") as file:
         write_csv(
             file,
             [*header, *(f"p_{name}" for name in classes), "reasons"],
-            (_row(one, classes) for one in held_out),
+            ([keys[one.method], *_row(one, classes)] for one in held_out),
         )
     return metrics
 
@@ -94,7 +97,6 @@ def _row(one: HeldOut, classes: Sequence[str]) -> list[str | float | None]:
     verdict, case = one.verdict, one.case
     shares = [round(share, 6) for share in verdict.probabilities or [math.nan] * len(classes)]
     return [
-        one.method,
         one.repeat + 1,
         case.name,
         case.patient_id,

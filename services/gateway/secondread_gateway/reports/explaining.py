@@ -113,8 +113,8 @@ class Explainer:
         if tiles := [one for one in _telling_tiles(specimen, boxes) if one.tile not in album.tiles]:
             draw_tiles(run, specimen, tiles)
         album.overview = album.overview or draw_scenery(run, specimen).overview
-        scenery, heat = Scenery(album.overview, album.tiles), slide.heat_picture(specimen)
-        subject = viewer.Subject(result, region_features(run, specimen), scenery, heat, None)
+        scenery, features = Scenery(album.overview, album.tiles), region_features(run, specimen)
+        subject = viewer.Subject(result, features, scenery, specimen.heat, None)
         setting = slide.Setting(
             pictures=f"../{album.folder}{FOLDER}",
             scripts="../viewer/",

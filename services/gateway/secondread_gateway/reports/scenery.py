@@ -6,12 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-import shapely
-
-from secondread.messages import to_shape
 from secondread.v1.common_pb2 import Frame, Polygon
 from secondread.v1.pictures_pb2 import DrawOverviewRequest, DrawTilesRequest
-from secondread.v1.result_pb2 import Result
 from secondread.v1.work_pb2 import Tile, TileTable
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
@@ -21,7 +17,6 @@ FOLDER = "report/"
 
 SHRINKS = (4, 1)
 _STILL_PX = 500
-_PINNED_REGIONS = 5
 
 
 class Box(NamedTuple):
@@ -90,15 +85,6 @@ def draw_scenery(run: Run, specimen: Specimen) -> Scenery:
     drawn = run.segmenter.DrawOverview(DrawOverviewRequest(slide=specimen.ref, output=output))
     tiles = sorted(specimen.pictured, key=lambda tile: (tile.y_px, tile.x_px))
     return Scenery(drawn.window, tiles)
-
-
-def pins(result: Result) -> list[tuple[float, float]]:
-    """A point well inside each of the top regions, to number it by. A lone region needs none."""
-    top = result.regions[:_PINNED_REGIONS] if result.region_count > 1 else []
-    shapes = [to_shape(region.polygons) for region in top if region.rank]
-    centres = shapely.get_point(shapely.maximum_inscribed_circle(shapes), 0)
-    frame = result.frame
-    return [(x * frame.mpp_x, y * frame.mpp_y) for x, y in shapely.get_coordinates(centres)]
 
 
 def outline(polygons: Sequence[Polygon], frame: Frame) -> tuple[str, Box]:

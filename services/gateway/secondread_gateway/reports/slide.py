@@ -12,9 +12,9 @@ from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 from secondread_gateway.reports import qupath, viewer, wording
 from secondread_gateway.reports.arrays import Array, write_array_picture
-from secondread_gateway.reports.heat import HEAT_FILE, HeatPicture
+from secondread_gateway.reports.heat import HEAT_FILE
 from secondread_gateway.reports.pages import render, write_bundle
-from secondread_gateway.reports.scenery import FOLDER, Box, draw_scenery, outline, pins
+from secondread_gateway.reports.scenery import FOLDER, Box, draw_scenery, outline
 from secondread_gateway.reports.viewer import Subject
 
 _PRINTED_REGIONS = 3
@@ -52,7 +52,7 @@ def write_slide_report(
     folder = specimen.folder
     scenery = run.step("report", lambda: draw_scenery(run, specimen))
     array = Array.of(specimen, result) if result.cores else None
-    subject = Subject(result, features, scenery, heat_picture(specimen), array)
+    subject = Subject(result, features, scenery, specimen.heat, array)
     tissue = chain(viewer.script_files(), viewer.tissue_files(subject))
     write_bundle(run, f"{folder}{FOLDER}viewer", tissue)
     write_bundle(run, f"{folder}{FOLDER}answer", viewer.answer_files(subject))
@@ -64,14 +64,6 @@ def write_slide_report(
     blind = render("viewer", "slide", result=result, setting=Setting(), scripts=viewer.SCRIPTS)
     run.write(folder + "blind.html", blind)
     run.write(folder + "report.html", page(subject, Setting()))
-
-
-def heat_picture(specimen: Specimen) -> HeatPicture | None:
-    """None if no square was scored, as with a model of whole regions."""
-    heat = specimen.heat
-    if heat is None or not len(heat.scores):
-        return None
-    return HeatPicture.of(heat.side_um, heat.columns, heat.rows, heat.scores)
 
 
 def page(subject: Subject, setting: Setting) -> bytes:
@@ -90,9 +82,9 @@ def page(subject: Subject, setting: Setting) -> bytes:
         gap_paths=[outline(gap.polygons, frame)[0] for gap in gaps],
         whole=whole,
         layers=subject.scenery.still(whole),
-        heat=subject.heat and (FOLDER + HEAT_FILE, subject.heat.box),
+        heat=subject.heat and (FOLDER + HEAT_FILE, subject.heat[1]),
         close_ups=[_close_up(region, subject) for region in top],
-        pins=pins(result)[:_PRINTED_REGIONS],
+        pins=subject.pins[:_PRINTED_REGIONS],
         array=subject.array,
         scripts=viewer.SCRIPTS,
         wording=wording,

@@ -10,16 +10,18 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from secondread import triage
 from secondread.arrays import FloatArray
 from secondread.features import FEATURES
 from secondread.v1.result_pb2 import Gap, ReasonCode, RegionResult, Result
+from secondread_gateway.pipeline.patch_heat import HeatMap
 from secondread_gateway.reports import wording
 from secondread_gateway.reports.arrays import Array, CoreRow
-from secondread_gateway.reports.heat import HEAT_FILE, RAMP, HeatPicture
+from secondread_gateway.reports.heat import HEAT_FILE, RAMP, draw_heat, pins
 from secondread_gateway.reports.pages import STATIC
-from secondread_gateway.reports.scenery import SHRINKS, Box, Scenery, outline, pins
+from secondread_gateway.reports.scenery import SHRINKS, Box, Scenery, outline
 
 SCRIPTS = (
     *("openseadragon.min.js", "data.js", "nuclei.js", "heat.js", "stage.js", "why.js"),
@@ -42,8 +44,16 @@ class Subject:
     result: Result
     features: Mapping[int, FloatArray]
     scenery: Scenery
-    heat: HeatPicture | None
+    squares: HeatMap | None
     array: Array | None
+
+    @cached_property
+    def heat(self) -> tuple[bytes, Box] | None:
+        return draw_heat(self.squares)
+
+    @cached_property
+    def pins(self) -> list[tuple[float, float]]:
+        return pins(self.result, self.squares)
 
     @property
     def cores(self) -> list[CoreRow]:
@@ -102,7 +112,7 @@ def answer_files(subject: Subject) -> Files:
         reasons = [_why(region, subject.features[region.id], quantiles) for region in regions]
         yield _script(f"answer-why-{number}", reasons)
     if subject.heat:
-        yield HEAT_FILE, subject.heat.png
+        yield HEAT_FILE, subject.heat[0]
     named = {one.feature for region in result.regions for one in region.explanation.contributions}
     frame, ends = result.frame, result.extent.ends
     answer = {
@@ -110,8 +120,8 @@ def answer_files(subject: Subject) -> Files:
         "scores": [round(region.score, 4) for region in result.regions if region.rank],
         "regionsAFile": _REGIONS_A_FILE,
         "ramp": RAMP,
-        "heat": subject.heat and {"file": HEAT_FILE, "box": subject.heat.box},
-        "pins": pins(result),
+        "heat": subject.heat and {"file": HEAT_FILE, "box": subject.heat[1]},
+        "pins": subject.pins,
         "extent": [(x * frame.mpp_x, y * frame.mpp_y) for x, y in zip(ends.x, ends.y, strict=True)],
         "gaps": [_gap(gap, result) for gap in result.coverage.gaps],
         "verdicts": {row.anchor: _verdict(row) for row in subject.cores},

@@ -107,7 +107,7 @@ def count(number: int, noun: str) -> str:
 def area(area_um2: float) -> str:
     if not area_um2:
         return "none"
-    return f"{area_um2 / 1e6:,.2f} mm²" if area_um2 >= 1e5 else f"{area_um2:,.0f} µm²"
+    return f"{area_um2 / 1e6:,.2f} mm²" if area_um2 >= 1e4 else f"{area_um2:,.0f} µm²"
 
 
 def length(length_um: float) -> str:
