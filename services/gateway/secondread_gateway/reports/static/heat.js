@@ -38,7 +38,7 @@ class HeatLayer {
     const homeMpp = (view.mpp * this.stage.viewer.viewport.getZoom(true)) / this.stage.viewer.viewport.getHomeZoom();
     const strength = Math.min(Math.max((2 * view.mpp) / Math.min(homeMpp, 2) - 1, 0), 1);
     if (byId("show-heat").checked) {
-      if (this.squares) this.drawSquares(pen, Math.max(strength, 0.35));
+      if (this.squares) this.drawSquares(pen, Math.max(strength, 0.15));
       else this.drawRegions(pen, view, visible.filter((region) => region.score !== undefined), strength);
       pen.globalAlpha = 1;
       this.drawExtent(pen, view);
