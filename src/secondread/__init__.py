@@ -7,7 +7,7 @@ from secondread.errors import SecondreadError
 if TYPE_CHECKING:
     from secondread.client.connecting import connect
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["SecondreadError", "connect"]
 
 
