@@ -1,3 +1,4 @@
+import csv
 import os
 import re
 import subprocess
@@ -10,17 +11,46 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.servers
-def test_the_manuals_commands_run_as_written(tmp_path):
-    names = "first-steps.md", "python.md", "training.md"
+def follow(tmp_path, *names):
+    """Run the pages' commands and programs in order, and give what they print."""
     text = "".join((ROOT / "docs" / name).read_text() for name in names)
     variables = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "XDG_DATA_HOME": str(tmp_path / "data"),
     }
+    printed = ""
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
         program = ["bash", "-e"] if language == "sh" else [sys.executable]
-        subprocess.run([*program, "-c", block], cwd=tmp_path, env=variables, check=True)
+        printed += subprocess.check_output(
+            [*program, "-c", block], cwd=tmp_path, env=variables, text=True
+        )
+    return printed
+
+
+@pytest.mark.servers
+def test_the_tutorials_correction_removes_the_false_alarms(tmp_path):
+    printed = follow(tmp_path, "tutorial.md")
+
+    def rows(name):
+        return list(csv.DictReader((tmp_path / name).read_text().splitlines()))
+
+    def wrong(model):
+        answers = [row for row in rows("final/predictions.csv") if row["method"] == model]
+        assert len(answers) == 12
+        return [row["truth"] for row in answers if row["label"] != row["truth"]]
+
+    mistakes = {row["slide"]: row for row in rows("review/mistakes.csv")}
+    assert {row["truth"] for row in mistakes.values()} == {"benign"}
+    assert (tmp_path / "review" / mistakes["S41"]["explanation"]).exists()
+    assert len(re.findall(r"^S\d+ +malignant ", printed, re.MULTILINE)) >= 2
+    assert "10 of 10 marked regions" in printed and re.search(r"^first +slide +8", printed, re.M)
+    assert wrong("first").count("benign") >= 4 and wrong("second") == []
+    assert len(rows("final/differences.csv")) >= 4
+
+
+@pytest.mark.servers
+def test_the_manuals_commands_run_as_written(tmp_path):
+    follow(tmp_path, "first-steps.md", "python.md", "training.md")
 
     made = [
         "results/synthetic-slide/report.html",

@@ -107,7 +107,7 @@ def evaluate(
     from secondread.client.wording import ABOUT_METRICS, metrics_rows
 
     with session(server, store, ray) as opened:
-        metrics, notes = opened.evaluate(
+        found = opened.evaluate(
             cohort,
             out,
             model=model,
@@ -133,8 +133,8 @@ def evaluate(
             false_alarm_rate=false_alarm_rate,
             seed=seed,
         )
-    show_table(metrics_rows(metrics))
-    print("\n".join(map(printable, [ABOUT_METRICS, *notes, str(out / "report.html")])))
+    show_table(metrics_rows(found.by_name))
+    print("\n".join(map(printable, [ABOUT_METRICS, *found.notes, str(out / "report.html")])))
 
 
 def fit(

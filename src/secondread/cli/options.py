@@ -61,7 +61,9 @@ Positive = Annotated[
 ]
 Preset = Annotated[str | None, _option("A paper's choices: dundar2011 or yang2009.", "NAME")]
 Segmenter = Annotated[str | None, _option("network (the default), stain or gmm.", "NAME")]
-Features = Annotated[str | None, _option("paper, nuclear, textons, embedding or all.", "SET")]
+Features = Annotated[
+    str | None, _option("standard, paper, nuclear, textons, embedding or all.", "SET")
+]
 Bank = Annotated[str | None, _option("Filters: lm (the default), gabor, schmid or mr8.", "NAME")]
 Size = Annotated[int | None, _option("Textons in the codebook.", "K", min=1)]
 SamplePx = Annotated[

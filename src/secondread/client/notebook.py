@@ -57,7 +57,7 @@ def outcomes_html(outcomes: Outcomes) -> str:
 
 def evaluation_html(evaluation: Evaluation) -> str:
     notes = [wording.ABOUT_METRICS, *evaluation.notes, str(evaluation.out / "report.html")]
-    return _table(wording.metrics_rows(evaluation.metrics)) + _text(notes)
+    return _table(wording.metrics_rows(evaluation.by_name)) + _text(notes)
 
 
 def _result(result: Result) -> str:

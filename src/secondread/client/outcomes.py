@@ -134,13 +134,21 @@ class Evaluation(tuple[dict[str, Any], list[str]]):
     metrics: dict[str, Any]
     notes: list[str]
     out: Path
+    _model: str
     _scratch: Scratch | None
 
     @classmethod
-    def read(cls, out: Path, notes: list[str], scratch: Scratch | None) -> Self:
+    def read(cls, out: Path, notes: list[str], model: str, scratch: Scratch | None) -> Self:
+        """`model` is the name of the one model that was measured, if it was one."""
         found = cls((json.loads((out / "metrics.json").read_bytes()), notes))
         (found.metrics, found.notes), found.out, found._scratch = found, out, scratch
+        found._model = model
         return found
+
+    @property
+    def by_name(self) -> dict[str, Any]:
+        """`metrics`, where a single model goes under its name, and not under "model"."""
+        return {self._model or method: levels for method, levels in self.metrics.items()}
 
     @property
     def table(self) -> "DataFrame":
@@ -149,7 +157,7 @@ class Evaluation(tuple[dict[str, Any], list[str]]):
             {"method": method, "level": name}
             | {key: value for key, value in level.items() if not isinstance(value, dict | list)}
             | {"decided": level["decided"]["n"], "wrong": level["decided"]["wrong"]}
-            for method, levels in self.metrics.items()
+            for method, levels in self.by_name.items()
             for name, level in levels.items()
         ]
         return _pandas().DataFrame(rows)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
+from secondread.cards import name_of
 from secondread.client import steps
 from secondread.client.analysis import Analysis
 from secondread.client.batches import SlideOptions, Slides, read_batch
@@ -257,7 +258,8 @@ class Session(Research):
             readers=True,
             marks=None if models else listed(marks),
         )
-        hashes = [self.models.add(one).sha256 for one in models]
+        held = [self.models.add(one) for one in models]
+        hashes = [one.sha256 for one in held]
         if len({*hashes}) < len(hashes):
             raise SecondreadError("--model names the same model twice. Name each one once.")
         with checking_options():
@@ -284,7 +286,9 @@ class Session(Research):
             idle
         )
         notes += [*rows.notes, *job.notes, *destination.notes]
-        return Evaluation.read(folder, notes, rows.scratch)
+        return Evaluation.read(
+            folder, notes, name_of(held[0]) if len(held) == 1 else "", rows.scratch
+        )
 
     def segment(
         self,

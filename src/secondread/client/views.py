@@ -74,7 +74,8 @@ class _View:
         return named, (self._message,)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Message:
-        return named(copy.deepcopy(self._message, memo))
+        message: Message = copy.deepcopy(self._message, memo)
+        return named(message)
 
     def __dir__(self) -> list[str]:
         return [*self._message.DESCRIPTOR.fields_by_name, *dir(self._message)]

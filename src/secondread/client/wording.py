@@ -8,7 +8,10 @@ from secondread.triage import model_of, share_scored
 from secondread.v1.models_pb2 import Model
 from secondread.v1.result_pb2 import DECIDED, NEEDS_REVIEW, Result, Status
 
-ABOUT_METRICS = "Figures are for the forced call, with 95% intervals over patients."
+ABOUT_METRICS = (
+    "Figures are for the forced call, which counts leanings too, with 95% intervals over patients. "
+    "Only decided cases count as wrong."
+)
 _NAMED = 5
 
 

@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from secondread.synthetic import write_cohort, write_slide
+from secondread.synthetic.look_alike import write_study
 
 parser = ArgumentParser(
     "python -m secondread.synthetic",
@@ -11,10 +12,15 @@ parser = ArgumentParser(
     "synthetic-slide.tiff, another patient's slide with a lesion.",
 )
 parser.add_argument("folder", type=Path, help="The folder to write to.")
-folder = parser.parse_args().folder
+parser.add_argument("--tutorial", action="store_true", help="Write the tutorial's study instead.")
+arguments = parser.parse_args()
+folder: Path = arguments.folder
 try:
-    write_cohort(folder, patients=40)
-    slide = folder / "synthetic-slide.tiff"
-    write_slide(slide, width_px=2560, height_px=2048, lesions=1, patient=999)
+    if arguments.tutorial:
+        write_study(folder)
+    else:
+        write_cohort(folder, patients=40)
+        slide = folder / "synthetic-slide.tiff"
+        write_slide(slide, width_px=2560, height_px=2048, lesions=1, patient=999)
 except OSError as error:
     parser.error(f"{folder} cannot be written: {error.strerror}.")
