@@ -1,7 +1,10 @@
 """Which files are slides, which order each belongs to, and which replica takes them."""
 
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
+import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,3 +127,17 @@ def test_at_most_one_replica_holds_the_lease_and_a_survivor_takes_it(script):
             replicas[number].release() if pause is None else replicas[number].renew()
             assert sum(replica.held() for replica in replicas) <= 1
         assert replicas[0].held()
+
+
+def test_a_real_dicom_slide_is_sent_whole_but_for_its_patient_s_name(shared, tmp_path):
+    original = Path(shutil.copy(shared / "data/slides/dicom-highdicom/sm_image.dcm", tmp_path))
+    before = pydicom.dcmread(original)
+    connection = SimpleNamespace(register=lambda path: pydicom.dcmread(*path.iterdir()))
+    (scan,) = scans_in(tmp_path).values()
+    sent = scan.register(SimpleNamespace(connection=connection))
+    assert scan.claim().slide_ids == (before.ContainerIdentifier,)
+    assert {one.keyword for one in before if sent[one.tag] != one} == {
+        "PatientName",
+        "PatientBirthDate",
+    }
+    assert not sent.PatientName and pydicom.dcmread(original) == before
