@@ -6,6 +6,7 @@ Each round is committed before it is scored.
 import json
 import pickle
 import sys
+from dataclasses import replace
 from functools import cache
 from itertools import permutations
 from pathlib import Path
@@ -15,6 +16,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from secondread_classifier.folds import patient_folds
 from secondread_classifier.learners import auto
+from secondread_classifier.patches import foci
 from secondread_classifier.patches.squares import Squares
 from secondread_classifier.sources import Origin
 from secondread_classifier.training import Recipe, train
@@ -34,6 +36,11 @@ NAMES, NUCLEI = pickle.loads((FOLDER / "nsq.pkl").read_bytes())
 
 ROUNDS = {
     3: [{"maps": maps} for maps in ("", "std-2", "std-1 std-2", "std-3", "std-2+flip-2")],
+    5: [
+        {"maps": "std-2"},
+        {"maps": "std-2", "only": "FLEXIBLE"},
+        {"maps": "std-2", "only": "FLEXIBLE", "level": True},
+    ],
 }
 
 
@@ -67,13 +74,17 @@ def bag(rows, maps):
 def measure(candidate):
     bags = [bag(rows, candidate["maps"].split()) for rows in SLIDES.values()]
     kept = np.array([one.nuclei.sum() >= 20 for one in bags])
-    for name, value in candidate.items():
-        if name.isupper():
-            setattr(auto, name, value)
+    if only := candidate.get("only"):
+        one = getattr(auto, only)
+        auto.Trainer.candidates = lambda *_: ([one], [replace(one, sizes=False)])
+    if candidate.get("level"):
+        foci._shrunk = lambda above, _: 0 * above
 
     def fit(labels, own):
         chosen, own = [bags[k] for k in np.flatnonzero(own & kept)], own & kept
-        return train(Recipe(), FOUR[: labels.max() + 1], chosen, labels[own], PATIENT[own]).model
+        trained = train(Recipe(), FOUR[: labels.max() + 1], chosen, labels[own], PATIENT[own])
+        print(*(search.chosen[:3] for search in trained.searches), end=", ")
+        return trained.model
 
     def chances(model, own):
         return np.array([model.judge(bags[k]).bag.probabilities for k in np.flatnonzero(own)])
@@ -97,6 +108,7 @@ def measure(candidate):
     for source, target in [*permutations(sets, 2), ("starter", "bach")]:
         scores, truth = chances(models[source], sets[target])[:, 1], CANCER[sets[target]]
         across.append((roc_auc_score(truth, scores), balanced_accuracy_score(truth, scores > 0.5)))
+    print()
     print(
         *(f"{figure:.3f}" for figure in figures),
         "|",

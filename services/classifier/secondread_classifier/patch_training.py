@@ -13,13 +13,13 @@ from secondread_classifier.bags import Bags, bag_weights
 from secondread_classifier.calibrating import Scores, by_source, sources_of
 from secondread_classifier.explanations import References
 from secondread_classifier.folds import patient_folds
-from secondread_classifier.learners.auto import ELSEWHERE, Candidate, Trainer
+from secondread_classifier.learners.auto import Candidate, Trainer
 from secondread_classifier.learners.base import INNER_FOLDS, Search
 from secondread_classifier.learners.calibration import platt
 from secondread_classifier.learners.samples import Sample
 from secondread_classifier.novelty import APPEARANCE, Novelty
 from secondread_classifier.patches.foci import Scatter
-from secondread_classifier.patches.model import HOME, PatchModel, fields_of, looks_of
+from secondread_classifier.patches.model import AWAY, HOME, PatchModel, fields_of, looks_of
 from secondread_classifier.patches.scorer import Layout, PatchScorer, Scored
 from secondread_classifier.patches.squares import Squares
 from secondread_classifier.sources import Evidence
@@ -34,10 +34,14 @@ _KEPT_PATCHES = 2000  # Of all the bags together.
 
 @dataclass(frozen=True)
 class _Fit:
-    """One candidate for one step, as fitted to each fold's complement and then to every bag."""
+    """One candidate for one step, as fitted to each fold's complement and then to every bag.
+
+    `scorers` are those of the model's two that it is a candidate for.
+    """
 
     candidate: Candidate
     step: int
+    scorers: list[int]
     weights: FloatArray
     biases: FloatArray
 
@@ -79,11 +83,12 @@ def train_patches(
     usual = np.average(levels, axis=0, weights=mild * bag_weights(labels, patients)[:, None])
 
     noise, steps = scatter.spread[: len(fits)], range(len(classes) - 1)
-    choices = [_choose(fits, step, pooled, noise, labels, patients) for step in steps]
-    home = [index for index, _ in choices]
-    away = [index for index, fit in enumerate(fits) if fit.candidate is ELSEWHERE]
+    choices = [
+        [_choose(fits, (step, scorer), pooled, noise, labels, patients) for step in steps]
+        for scorer in (HOME, AWAY)
+    ]
     scorers, held_out, looks = [], [], [looks_of(bag) for bag in cohort]
-    for own in (home, away):
+    for own in ([index for index, _ in chosen] for chosen in choices):
         weights = np.column_stack([fits[index].weights[-1] for index in own])
         biases = np.array([fits[index].biases[-1] for index in own])
         both = [*own, *(index + len(fits) for index in own)]
@@ -104,7 +109,7 @@ def train_patches(
         References.fit(classes, layout.columns, sampled, labels, patients),
         sources_of(held_out[HOME], calibrations[HOME], rates, patches=True),
     )
-    return model, held_out[HOME], [search for _, search in choices]
+    return model, held_out[HOME], [search for _, search in choices[HOME]]
 
 
 def _morphology(blocks: Sequence[str]) -> tuple[str, ...]:
@@ -127,15 +132,17 @@ def _fit_all(
     sizes = len(by_source([bag.origins[0] for bag in cohort])) == 1
     subsets, fits = [*(~held for held in folds), np.ones(len(cohort), bool)], []
     for step in range(classes - 1):
-        for candidate in (*trainer.candidates(step, sizes), ELSEWHERE):
+        home, away = trainer.candidates(step, sizes)
+        for candidate in dict.fromkeys(home + away):
+            scorers = [HOME] * (candidate in home) + [AWAY] * (candidate in away)
             weights, biases = zip(*(trainer.fit(candidate, step, s) for s in subsets), strict=True)
-            fits.append(_Fit(candidate, step, np.array(weights), np.array(biases)))
+            fits.append(_Fit(candidate, step, scorers, np.array(weights), np.array(biases)))
     return fits
 
 
 def _choose(
     fits: Sequence[_Fit],
-    step: int,
+    task: tuple[int, int],
     pooled: FloatArray,
     noise: FloatArray,
     labels: IntArray,
@@ -146,7 +153,8 @@ def _choose(
     Whole bags are told apart even by a blunt scorer, which would then miss a small focus. So of
     those that do as well, it takes one whose squares' `noise` is clearly less, in log odds.
     """
-    tried = [k for k, fit in enumerate(fits) if fit.step == step and fit.candidate is not ELSEWHERE]
+    step, scorer = task
+    tried = [k for k, fit in enumerate(fits) if fit.step == step and scorer in fit.scorers]
     rows = labels <= step + 1
     worse, owners = (labels[rows] > step).astype(int), patients[rows]
     weights, losses, blur = bag_weights(worse, owners), {}, {}

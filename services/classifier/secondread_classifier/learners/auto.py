@@ -41,13 +41,10 @@ class Candidate:
     focal: bool = False
 
 
-ELSEWHERE = Candidate("textbook, without size", 0.05, 1, 0.1, sizes=False)
-CANDIDATES = (
-    Candidate("textbook", 0.02, 1, 0.1),
-    Candidate("flexible", 0.002, 0.3, 0.03),
-    Candidate("sharp", 0.001, 0, 1),
-    Candidate("focal", 0.005, 0, 0.3, focal=True),
-)
+TEXTBOOK = Candidate("textbook", ridge=0.05, prior=1, steadiness=0.1)
+FLEXIBLE = Candidate("flexible", ridge=0.002, prior=0.2, steadiness=0.03)
+SHARP = Candidate("sharp", ridge=0.001, prior=0, steadiness=1)
+FOCAL = Candidate("focal", ridge=0.005, prior=0, steadiness=0.3, focal=True)
 
 
 class Trainer:
@@ -78,14 +75,15 @@ class Trainer:
         self._sized = np.zeros(layout.size, bool)
         self._sized[: len(layout.columns)] = np.isin(layout.columns, [f.name for f in SIZES])
 
-    def candidates(self, step: int, sizes: bool) -> list[Candidate]:
-        """Those worth trying. Someone who marked regions wants them learnt, not outvoted."""
-        several = np.median(self._fields.sizes[self._labels == step + 1]) >= 4
-        return [
-            replace(one, sizes=sizes)
-            for one in CANDIDATES[bool(len(self._marks)) :]
-            if several or not one.focal
-        ]
+    def candidates(self, step: int, sizes: bool) -> tuple[list[Candidate], list[Candidate]]:
+        """Those worth trying for slides like the cohort's, and for slides from elsewhere.
+
+        Someone who marked regions wants them learnt, and not outvoted by the textbook.
+        """
+        home = [TEXTBOOK] * (not len(self._marks)) + [FLEXIBLE, SHARP]
+        home += [FOCAL] * bool(np.median(self._fields.sizes[self._labels == step + 1]) >= 4)
+        away = [replace(one, sizes=False) for one in (TEXTBOOK, FLEXIBLE)]
+        return [replace(one, sizes=sizes) for one in home], away
 
     def fit(self, candidate: Candidate, step: int, bags: BoolArray) -> tuple[FloatArray, float]:
         """Weights on the layout's dimensions, and a bias: class `step` + 1 against milder."""
