@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from secondread.blocks import BLOCKS
 from secondread_classifier.folds import patient_folds
 from secondread_classifier.learners import auto
 from secondread_classifier.patches import foci
@@ -41,6 +42,15 @@ ROUNDS = {
         {"maps": "std-2", "only": "FLEXIBLE"},
         {"maps": "std-2", "only": "FLEXIBLE", "level": True},
     ],
+    6: [
+        {"maps": "std-2", "only": "FLEXIBLE", "bach": True} | change
+        for change in (
+            {},
+            {"say": 0.25},
+            {"say": 0.25, "steadiness": 0.001},
+            {"say": 0.25, "between": 1},
+        )
+    ],
 }
 
 
@@ -48,9 +58,9 @@ ROUNDS = {
 def vectors(name):
     loaded = [pickle.loads((FOLDER / f"e-{one}.pkl").read_bytes()) for one in name.split("+")]
     return {
-        key: np.mean([maps[key].reshape(-1, 2, 4, 384)[:, :, 1:] for maps in loaded], 0, "f")
-        .reshape(-1, 2304)
-        .astype(np.float16)
+        key: np.mean(
+            [maps[key].reshape(-1, 2, 4, 384)[:, :, 1:] for maps in loaded], 0, "f"
+        ).reshape(-1, 2304)
         for key in loaded[0]
     }
 
@@ -65,7 +75,7 @@ def bag(rows, maps):
         np.ones(len(named)),
         dict(zip(NAMES, named.T, strict=True)),
         {"embedding": 2304 * len(maps)} if maps else {},
-        lambda _: (np.hstack([vectors(m)[row["id"]] for m in maps], dtype="f") for row in rows),
+        lambda _: (vectors(maps[0])[row["id"]] for row in rows),
         np.full(len(named), -1),
         [Origin("", row["mpp"]) for row in rows],
     )
@@ -75,8 +85,10 @@ def measure(candidate):
     bags = [bag(rows, candidate["maps"].split()) for rows in SLIDES.values()]
     kept = np.array([one.nuclei.sum() >= 20 for one in bags])
     if only := candidate.get("only"):
-        one = getattr(auto, only)
+        one = replace(getattr(auto, only), steadiness=candidate.get("steadiness", 0.03))
         auto.Trainer.candidates = lambda *_: ([one], [replace(one, sizes=False)])
+    auto._BETWEEN = candidate.get("between")
+    BLOCKS["nuclei"] = replace(BLOCKS["nuclei"], say=candidate.get("say", 0.6))
     if candidate.get("level"):
         foci._shrunk = lambda above, _: 0 * above
 
@@ -96,6 +108,8 @@ def measure(candidate):
     ]
     two = [roc_auc_score(CANCER[b], chances(fit(CANCER, a), b)[:, 1]) for a, b in halves]
     figures = [np.mean(four), np.mean(two)]
+    if candidate.get("bach"):
+        return print(np.round([*four, *two, *figures], 3), *candidate.values(), flush=True)
     for name in ("ucsb", "breakhis"):
         own, scores = np.flatnonzero(name == SETS), np.zeros(len(ROWS))
         for fold in patient_folds(CANCER[own], PATIENT[own], 5, 0):
@@ -117,6 +131,7 @@ def measure(candidate):
         *candidate.values(),
         flush=True,
     )
+    return None
 
 
 for one in ROUNDS[int(sys.argv[2])]:

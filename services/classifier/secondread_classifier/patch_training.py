@@ -29,7 +29,7 @@ _CLEAN_LOSS = 0.2  # Under this, the bags are as good as separated.
 _CLEARLY_LESS = 0.9
 _KEPT_NUMBERS = 40_000_000  # Of all the bags' fields together.
 _KEPT_FIELDS = 16, 2000  # Of one bag.
-_KEPT_PATCHES = 2000  # Of all the bags together.
+_KEPT_PATCHES = 2000, 1_500_000  # Of all the bags together: so many, or so many numbers.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def train_patches(
     """The model, its held-out scores, and what it chose."""
     layout = _layout(features, list(compress(cohort, labels == 0)))
     fields = int(np.clip(_KEPT_NUMBERS // (layout.size * len(cohort)), *_KEPT_FIELDS))
-    patches = max(_KEPT_PATCHES // len(cohort), 1)
+    patches = max(min(_KEPT_PATCHES[0], _KEPT_PATCHES[1] // layout.size) // len(cohort), 1)
     samples = [
         Sample.of(bag, label, layout, fields, patches, seed)
         for bag, label in zip(cohort, labels, strict=True)
@@ -82,7 +82,7 @@ def train_patches(
     )[:, : len(fits)]
     usual = np.average(levels, axis=0, weights=mild * bag_weights(labels, patients)[:, None])
 
-    noise, steps = scatter.spread[: len(fits)], range(len(classes) - 1)
+    noise, steps = (scatter.spread * scatter.tail)[: len(fits)], range(len(classes) - 1)
     choices = [
         [_choose(fits, (step, scorer), pooled, noise, labels, patients) for step in steps]
         for scorer in (HOME, AWAY)

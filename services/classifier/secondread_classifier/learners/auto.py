@@ -23,6 +23,8 @@ from secondread_classifier.patches.scorer import Layout
 
 FOCAL_ROUNDS = 3
 _WITNESS_DIMENSIONS = 64
+_LEAST_SPREAD = 0.1
+_BETWEEN = 0
 _MOST_MARKED = 1.0  # The weight of all marked fields together, beside that of all bags.
 _MISMEASURED = 0.05  # A source's stated resolution varies by about this much.
 
@@ -62,6 +64,8 @@ class Trainer:
         fields = Bags.of([sample.fields for sample in samples], dtype=np.float32)
         weights = bag_weights(labels, patients)[fields.owners] * fields.shares
         self._centre, spread = moments(fields.values, weights)
+        if _BETWEEN:
+            spread = moments(np.array([s.mean for s in samples]), bag_weights(labels, patients))[1]
         self._gain, self._prior = _scaling(layout, self._centre, spread)
         self._fields = Bags(self._scaled(fields.values), fields.histograms, weights, fields.sizes)
         self._standard = (fields.values - self._centre)[:, :_WITNESS_DIMENSIONS] / np.maximum(
@@ -158,7 +162,10 @@ def _scaling(layout: Layout, centre: FloatArray, spread: FloatArray) -> tuple[Fl
     shares = np.sqrt(np.repeat(says / says.sum() / np.maximum(sizes, 1), sizes))
     own, *blocks = np.split(spread, np.cumsum(sizes)[:-1])
     # A dimension that hardly varies is not magnified to the size of the others.
-    floors = [0.01 * np.abs(centre[:named]), *(np.full(len(b), b.mean() / 2) for b in blocks)]
+    floors = [
+        0.01 * np.abs(centre[:named]),
+        *(np.full(len(b), _LEAST_SPREAD * b.mean()) for b in blocks),
+    ]
     spread = np.maximum(np.concatenate([own, *blocks]), np.concatenate(floors) + 1e-4)
     prior = np.pad(expected_weights(layout.columns), (0, layout.size - named))
     return shares / spread, prior / shares

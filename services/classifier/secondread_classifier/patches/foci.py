@@ -5,7 +5,8 @@ the slide, so a large benign slide raises no more alarms than a small one.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from secondread_classifier.patches.squares import FIELD, PATCH, WIDEST, Squares
 
 SIDES = (1, PATCH, FIELD, WIDEST)
 QUIET = 0.95  # The share of milder bags that have no focus.
+_NORMAL_MEDIAN = 0.6745  # Of the absolute value of a standard normal variable.
 _LEAST_TAIL = 1.15
 _DECAY = 0.3, 0.7  # Independent squares would give 1, and squares that all vary together 0.
 
@@ -36,12 +38,14 @@ class Scatter:
     """How the windows of milder tissue scatter about their own bag's level, for several scores.
 
     A window of `weight` has the standard deviation `spread`. The variance of a heavier one falls
-    with the power `decay` of its weight. All are (scores,).
+    with the power `decay` of its weight. Real scores stray `tail` times as far as normal ones
+    would. All are (scores,).
     """
 
     weight: FloatArray
     spread: FloatArray
     decay: FloatArray
+    tail: FloatArray
 
     @classmethod
     def fit(cls, bags: Sequence[Squares], scores: Sequence[FloatArray], mild: BoolArray) -> Self:
@@ -53,31 +57,41 @@ class Scatter:
         wide = np.where(freedom[2] > 0.4 * total[2], 2, 1), np.arange(mild.shape[1])
         growth = np.log(np.maximum(weight[wide] / weight[0], 1.1))
         decay = np.clip(np.log(variance[0] / variance[wide]) / growth, *_DECAY)
-        normal = cls(weight[0], np.sqrt(variance[0]), decay)
-        # Real scores have heavier tails than a normal distribution's.
+        normal = cls(weight[0], np.sqrt(variance[0]), decay, np.ones(len(decay)))
         alarms = np.array([normal.find(*pair).alarm for pair in pairs])
         tails = np.nanquantile(np.where(mild, alarms, np.nan), QUIET, axis=0)
-        return replace(normal, spread=normal.spread * np.maximum(tails, _LEAST_TAIL))
+        return replace(normal, tail=np.maximum(tails, _LEAST_TAIL))
 
     def __getitem__(self, scores: Sequence[int]) -> "Scatter":
-        return Scatter(self.weight[scores], self.spread[scores], self.decay[scores])
+        return Scatter(*(values[scores] for values in astuple(self)))
 
     def find(self, bag: Squares, scores: FloatArray) -> Foci:
         """`scores` is (n, scores)."""
         level = np.average(scores, axis=0, weights=bag.weights)
         excess, alarm = np.zeros(len(level)), np.zeros(len(level))
-        squares = np.zeros(scores.shape, bool)
+        squares, restless = np.zeros(scores.shape, bool), self._restlessness(bag, scores)
         for side, weights, above in _windows(bag, scores, SIDES):
-            lightness = self.weight / np.maximum(weights, 1e-9)
-            spread = self.spread * np.sqrt(np.maximum(lightness, lightness**self.decay))
             tries = 8 + np.minimum(bag.weights, 1).sum() / side
-            chance = spread * np.sqrt(2 * np.log(tries))
+            chance = self.tail * self._spread_at(weights) * np.sqrt(2 * np.log(tries))
             if side >= FIELD:  # A smaller focus is enough for doubt, but not for a diagnosis.
-                excess = np.maximum(excess, _shrunk(above, chance).max(axis=(0, 1)))
+                excess = np.maximum(excess, _shrunk(above, chance * restless).max(axis=(0, 1)))
             alarm = np.maximum(alarm, (above / chance).max(axis=(0, 1)))
             if side <= PATCH and (above > chance).any():
                 squares |= bag.over_windows((above > chance).astype(float), side) > 0
         return Foci(level, level + excess, alarm, squares)
+
+    def _spread_at(self, weights: FloatArray) -> FloatArray:
+        lightness = self.weight / np.maximum(weights, 1e-9)
+        return np.asarray(self.spread * np.sqrt(np.maximum(lightness, lightness**self.decay)))
+
+    def _restlessness(self, bag: Squares, scores: FloatArray) -> FloatArray:
+        """How much more a bag's ordinary squares scatter than milder tissue's did; at least 1.
+
+        Its worst window then says less. A lesion in under half of it hardly changes this.
+        """
+        median = partial(np.quantile, q=0.5, axis=0, method="inverted_cdf", weights=bag.weights)
+        strays = np.abs(scores - median(scores)) / self._spread_at(bag.weights[:, None])
+        return np.asarray(np.maximum(median(strays) / _NORMAL_MEDIAN, 1))
 
 
 def _shrunk(above: FloatArray, chance: FloatArray) -> FloatArray:
