@@ -42,6 +42,7 @@ ROUNDS = {
         {"maps": "std-2", "only": "FLEXIBLE"},
         {"maps": "std-2", "only": "FLEXIBLE", "level": True},
     ],
+    7: [{"maps": ""}, {"maps": "std-2"}],
     6: [
         {"maps": "std-2", "only": "FLEXIBLE", "bach": True} | change
         for change in (
@@ -87,8 +88,7 @@ def measure(candidate):
     if only := candidate.get("only"):
         one = replace(getattr(auto, only), steadiness=candidate.get("steadiness", 0.03))
         auto.Trainer.candidates = lambda *_: ([one], [replace(one, sizes=False)])
-    auto._BETWEEN = candidate.get("between")
-    BLOCKS["nuclei"] = replace(BLOCKS["nuclei"], say=candidate.get("say", 0.6))
+    BLOCKS["nuclei"] = replace(BLOCKS["nuclei"], say=candidate.get("say", 0.3))
     if candidate.get("level"):
         foci._shrunk = lambda above, _: 0 * above
 

@@ -23,8 +23,8 @@ from secondread_classifier.patches.scorer import Layout
 
 FOCAL_ROUNDS = 3
 _WITNESS_DIMENSIONS = 64
-_LEAST_SPREAD = 0.1
-_BETWEEN = 0
+_LEAST_SPREAD = 0.1  # Of its block's mean spread. A flatter dimension is not magnified further.
+_LEAST_BETWEEN = 0.4  # Of the spread of fields. The means of whole slides hardly differ at all.
 _MOST_MARKED = 1.0  # The weight of all marked fields together, beside that of all bags.
 _MISMEASURED = 0.05  # A source's stated resolution varies by about this much.
 
@@ -44,7 +44,7 @@ class Candidate:
 
 
 TEXTBOOK = Candidate("textbook", ridge=0.05, prior=1, steadiness=0.1)
-FLEXIBLE = Candidate("flexible", ridge=0.002, prior=0.2, steadiness=0.03)
+FLEXIBLE = Candidate("flexible", ridge=0.003, prior=0.2, steadiness=0.01)
 SHARP = Candidate("sharp", ridge=0.001, prior=0, steadiness=1)
 FOCAL = Candidate("focal", ridge=0.005, prior=0, steadiness=0.3, focal=True)
 
@@ -64,14 +64,16 @@ class Trainer:
         fields = Bags.of([sample.fields for sample in samples], dtype=np.float32)
         weights = bag_weights(labels, patients)[fields.owners] * fields.shares
         self._centre, spread = moments(fields.values, weights)
-        if _BETWEEN:
-            spread = moments(np.array([s.mean for s in samples]), bag_weights(labels, patients))[1]
-        self._gain, self._prior = _scaling(layout, self._centre, spread)
+        means = np.array([sample.mean for sample in samples])
+        between = np.maximum(
+            moments(means, bag_weights(labels, patients))[1], _LEAST_BETWEEN * spread
+        )
+        self._gain, self._prior = _scaling(layout, self._centre, between)
         self._fields = Bags(self._scaled(fields.values), fields.histograms, weights, fields.sizes)
         self._standard = (fields.values - self._centre)[:, :_WITNESS_DIMENSIONS] / np.maximum(
             spread[:_WITNESS_DIMENSIONS], 1e-9
         )
-        self._means = self._scaled(np.array([sample.mean for sample in samples]))
+        self._means = self._scaled(means)
         self._strays = np.array([(s.patches - s.mean) * self._gain for s in samples], np.float32)
         self._marked = self._scaled(np.vstack([sample.marked for sample in samples]))
         self._marks = np.concatenate([sample.marks for sample in samples])
@@ -161,7 +163,6 @@ def _scaling(layout: Layout, centre: FloatArray, spread: FloatArray) -> tuple[Fl
     says = np.array([named_say, *(BLOCKS[name].say for name in layout.blocks)])
     shares = np.sqrt(np.repeat(says / says.sum() / np.maximum(sizes, 1), sizes))
     own, *blocks = np.split(spread, np.cumsum(sizes)[:-1])
-    # A dimension that hardly varies is not magnified to the size of the others.
     floors = [
         0.01 * np.abs(centre[:named]),
         *(np.full(len(b), _LEAST_SPREAD * b.mean()) for b in blocks),
