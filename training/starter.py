@@ -1,4 +1,7 @@
-"""Train the bundled starter model on the two public cohorts: `make starter`."""
+"""Train the two bundled starter models on the public cohorts: `make starter`.
+
+One has no encoder. The other names the store's default encoder, whose weights it does not hold.
+"""
 
 import csv
 import sys
@@ -6,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 import secondread
-from secondread.client.models import STARTER
+from secondread.client.models import STARTER, STARTER_WITH_ENCODER
+from secondread_gateway.models.files import ModelFile
 
 COHORTS = ("ucsb", "breakhis")
 
@@ -22,7 +26,6 @@ def write_joined_cohort(data: Path, out: Path) -> Path:
                     "patient": f"{name}-{row['patient']}",
                     "label": row["label"],
                     "mpp": row["mpp"],
-                    "laboratory": name,
                 }
                 for row in csv.DictReader(file)
             ]
@@ -35,8 +38,11 @@ def write_joined_cohort(data: Path, out: Path) -> Path:
 
 def main(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, secondread.connect() as session:
-        cohort = write_joined_cohort(data, Path(folder, "cohort.csv"))
-        print(session.train(cohort, STARTER, advisory=True))
+        cohort, whole = write_joined_cohort(data, Path(folder, "cohort.csv")), Path(folder, "model")
+        session.train(cohort, STARTER, name="starter", advisory=True, encoder="none")
+        session.train(cohort, whole, name="starter", advisory=True)
+        model = ModelFile.decode(whole.read_bytes())
+        STARTER_WITH_ENCODER.write_bytes(model.without_encoder_weights().encode())
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from secondread_classifier.bags import Bags, bag_weights
 from secondread_classifier.calibrating import Scores, by_source, sources_of
 from secondread_classifier.explanations import References
 from secondread_classifier.folds import patient_folds
-from secondread_classifier.learners.auto import Candidate, Trainer
+from secondread_classifier.learners.auto import SHARP, Candidate, Trainer
 from secondread_classifier.learners.base import INNER_FOLDS, Search
 from secondread_classifier.learners.calibration import platt
 from secondread_classifier.learners.samples import Sample
@@ -22,10 +22,11 @@ from secondread_classifier.patches.foci import Scatter
 from secondread_classifier.patches.model import AWAY, HOME, PatchModel, fields_of, looks_of
 from secondread_classifier.patches.scorer import Layout, PatchScorer, Scored
 from secondread_classifier.patches.squares import Squares
+from secondread_classifier.ranks import auc
 from secondread_classifier.sources import Evidence
 
 LEAST_GAIN = 0.01  # In log loss, for a later candidate to take over.
-_CLEAN_LOSS = 0.2  # Under this, the bags are as good as separated.
+_SEPARATED = 0.998  # An AUC.
 _CLEARLY_LESS = 0.9
 _KEPT_NUMBERS = 40_000_000  # Of all the bags' fields together.
 _KEPT_FIELDS = 16, 2000  # Of one bag.
@@ -151,7 +152,7 @@ def _choose(
     """A later candidate takes over only if it gains more than a standard error over patients.
 
     Whole bags are told apart even by a blunt scorer, which would then miss a small focus. So of
-    those that do as well, it takes one whose squares' `noise` is clearly less, in log odds.
+    those that separate the bags, it takes one whose squares' `noise` is clearly less, in log odds.
     """
     step, scorer = task
     tried = [k for k, fit in enumerate(fits) if fit.step == step and scorer in fit.scorers]
@@ -164,13 +165,13 @@ def _choose(
         loss = np.logaddexp(0, (1 - 2 * worse) * (slope * pooled[rows, index] + offset))
         losses[index] = np.bincount(np.unique(owners, return_inverse=True)[1], weights * loss)
     best = tried[0]
-    for index in tried:
+    for index in (index for index in tried if fits[index].candidate.name != SHARP.name):
         gain = losses[best] - losses[index]
         if gain.sum() > max(gain.std() * np.sqrt(len(gain)), LEAST_GAIN):
             best = index
-    as_good = [k for k in tried if losses[k].sum() <= losses[best].sum() + LEAST_GAIN]
-    sharpest = min(as_good, key=blur.__getitem__)
-    if losses[best].sum() < _CLEAN_LOSS and blur[sharpest] < _CLEARLY_LESS * blur[best]:
+    clean = [index for index in tried if auc(pooled[rows, index], worse == 1) >= _SEPARATED]
+    sharpest = min(clean, key=blur.__getitem__, default=best)
+    if blur[sharpest] < _CLEARLY_LESS * blur[best]:
         best = sharpest
     names, totals = [fits[k].candidate.name for k in tried], [float(losses[k].sum()) for k in tried]
     return best, Search("the candidate", "log loss", names, totals, fits[best].candidate.name)
