@@ -81,7 +81,7 @@ class Trials:
     def bach(self) -> None:
         for name in ("low-to-high", "high-to-low") if BACH else ():
             cohort = Path(BACH or "", f"{name}.csv")
-            self.show(f"`bach`, {name}, four classes", rows_of(cohort), group=FOUR)
+            self.show(f"`bach`, {name}, four classes", rows_of(cohort), positive=FOUR)
             self.show(f"`bach`, {name}, two classes", rows_of(cohort, "cancer"))
 
     def within(self) -> None:
