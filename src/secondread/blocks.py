@@ -55,7 +55,7 @@ BLOCKS = {
             "standard",
             COLUMNS,
             on_nuclei=True,
-            say=0.6,
+            say=0.3,
         ),
         Block("textons", 1, "textons", "texton", "hellinger", part="codebook", say=0.15),
         Block("embedding", 1, "encoder's embedding", "featurizer", "isotropic", part="encoder"),
