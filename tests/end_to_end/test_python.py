@@ -110,6 +110,22 @@ def test_a_dataframe_or_a_folder_of_classes_trains_as_its_table_does(session, co
     assert b"synthetic-001" in kept and b"Lovelace" not in kept
 
 
+def test_every_column_given_to_by_is_reported(session, cohort):
+    frame = pandas.read_csv(cohort).head(12).assign(Site=[*"AABB"] * 3, grade=[1, 2, 3] * 4)
+    frame["path"] = [cohort.parent / name for name in frame["path"]]
+    found = session.evaluate(frame, methods="linear-svm", folds=2, by=["site", "grade"])
+    metrics, notes = found
+    groups = metrics["linear-svm"]["slide"]["subgroups_by"]
+
+    assert {name: "".join(sorted(groups[name])) for name in groups} == {
+        "site": "AB",
+        "grade": "123",
+    }
+    assert notes == found.notes and found.table["n"].tolist() == [12, 12]
+    assert len(found.predictions) == 12 and "fault" in found.mistakes
+    assert "linear-svm" in found._repr_html_()
+
+
 def test_an_option_has_its_old_name_too(session, model, field, tmp_path):
     session.analyze(field("a.jpg"), tmp_path, model=model, mpp=0.5, nucleus_outlines=True)
     assert (tmp_path / "a/nuclei.geojson").exists()
@@ -149,7 +165,7 @@ def test_every_public_parameter_is_documented(session):
 def test_the_examples_in_docstrings_run(session, cohort, tmp_path, monkeypatch):
     (tmp_path / "demo").symlink_to(cohort.parent)
     monkeypatch.chdir(tmp_path)
-    for name in "connecting", "session", "textons", "jobs", "cases", "views":
+    for name in "connecting", "session", "textons", "jobs", "cases", "research", "views":
         module = importlib.import_module(f"secondread.client.{name}")
         failed, tried = doctest.testmod(module, extraglobs={"session": session})
         assert tried and not failed, name
