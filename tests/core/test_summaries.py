@@ -44,6 +44,6 @@ def test_a_results_lines_say_how_far_it_can_be_relied_on():
         "95% of the tissue was scored. The largest gap is 240 µm wide (pen).",
         "Model: Lab (ffffffffffff).",
     ]
-    result.status, result.in_training_set = pb.DECIDED, True
-    *_, model, seen = result_lines(result)
-    assert "at most 2.5%" in model and "20% of UDH" in model and "on this image" in seen
+    result.status = pb.DECIDED
+    *_, model = result_lines(result)
+    assert "at most 2.5%" in model and "20% of UDH" in model

@@ -27,7 +27,7 @@ _LETTERS: dict[str, Any] = {"font_size": 16, "stroke_width": 2, "stroke_fill": "
 
 def message_html(message: Message) -> str | None:
     if isinstance(message, Result):
-        return _result(message) if message.status else None
+        return _result(message) + _text(message.notes) if message.status else None
     if isinstance(message, CaseResult):
         return _lines(wording.verdict_lines(message))
     if isinstance(message, Model):

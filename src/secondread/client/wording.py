@@ -51,8 +51,6 @@ def result_lines(result: Result) -> Iterator[str]:
         yield from _coverage(result)
     if result.model_sha256:
         yield f"Model: {model_of(result)}.{_rates(result)}"
-    if result.in_training_set:
-        yield "The model was trained or calibrated on this image, so this result proves nothing."
     if result.synthetic:
         yield "SYNTHETIC: the model was trained on generated images, and says nothing of patients."
 
