@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from hl7apy.parser import parse_message
 from hypothesis import given
 from hypothesis import strategies as st
 
+from deploy.credentials import Authority
 from secondread.errors import Code, SecondreadError
 from secondread.v1 import cases_pb2 as pb
 from secondread.v1 import result_pb2
@@ -22,6 +24,7 @@ from secondread_connector.lis.intake import answer
 from secondread_connector.lis.reading import MAX_MESSAGE_BYTES, read_header, read_message
 from secondread_connector.lis.results import result_message
 from secondread_connector.lis.writing import segment
+from tests.connector.laboratory import connect
 from tests.connector.messages import BORN, message, observed, order, settings, signed_out, specimen
 
 DEFAULTS = settings()
@@ -294,3 +297,20 @@ def test_the_manual_names_every_setting():
     page = (Path(__file__).parents[2] / "docs" / "laboratory.md").read_text()
     names = set(type(DEFAULTS).model_fields) - {"server", "ca_file"}
     assert [name for name in names if f"`{name.upper()}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("networks", "admitted"), [("127.0.0.0/24", True), ("127.9.0.0/24", False)]
+)
+def test_only_a_trusted_network_may_call_with_no_certificate(tmp_path, networks, admitted):
+    tls_dir, replies = Authority().issue(tmp_path), []
+    using = settings(tls_dir=tls_dir, lis_networks=networks).model_copy(update={"port": 0})
+    with mllp.Listener(using, bytes.upper) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.01,)).start()
+        with (
+            suppress(OSError),
+            connect(*listener.server_address, None, authority=tls_dir / "ca.crt") as client,
+        ):
+            replies += [client.send_message(text) for text in ("one", "two")]
+        listener.shutdown()
+    assert list(filter(None, replies)) == [mllp.frame(b"ONE"), mllp.frame(b"TWO")] * admitted
