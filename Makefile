@@ -84,7 +84,7 @@ starter: encoder ## Train the bundled model again on the public cohorts
 nuclei-weights: .tools/torch/ready ## Train the nucleus network again; see docs/model-card-nuclei.md
 	.tools/torch/bin/python -m training.nuclei --data $(DATA)
 
-up: $(READY) ## Start MinIO, Ray, the five services and Prometheus on loopback
+up: $(READY) ## Start MinIO, Ray, the services, the desk, the connector and Prometheus on loopback
 	.ci/tools
 	$(BIN)/python -m deploy.local up
 

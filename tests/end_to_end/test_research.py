@@ -82,7 +82,7 @@ def test_suggestions_are_unlabelled_regions_and_can_be_marked(session, confounde
     cohort, out = write_table(tmp_path / "cohort.csv", rows[:8]), tmp_path / "out"
     found, _ = session.suggest(cohort, out, model=model, count=3)
 
-    assert len({(one.slide, one.region) for one in found}) == 3
+    assert len({(one.slide, one.x, one.y) for one in found}) == 3
     assert {one.slide for one in found} <= {"101", "103", "105", "107"}
     with (out / "suggestions.csv").open() as file:
         assert [row["slide"] for row in csv.DictReader(file)] == [one.slide for one in found]
@@ -90,9 +90,8 @@ def test_suggestions_are_unlabelled_regions_and_can_be_marked(session, confounde
     for file in edited:
         file.write_text(file.read_text().replace("to mark", "malignant"))
     again, _ = session.suggest(cohort, tmp_path / "again", model=model, marks=list(edited))
-    assert again and {(a.slide, a.region) for a in again}.isdisjoint(
-        (f.slide, f.region) for f in found
-    )
+    places = [{(one.slide, one.x, one.y) for one in some} for some in (found, again)]
+    assert len(again) == 20 and places[0].isdisjoint(places[1])
 
 
 def test_similar_patches_are_of_the_same_lesion_and_each_fetch_is_audited(
@@ -109,8 +108,7 @@ def test_similar_patches_are_of_the_same_lesion_and_each_fetch_is_audited(
 
     _, model = confounded
     image = patient_with(tmp_path, 301, CANCER)["path"]
-    around = marks_file(tmp_path / "region.geojson", Focus(288, 288, 60), "")
-    options = {"model": model, "mpp": 0.5, "regions": around}
+    options = {"model": model, "mpp": 0.5}
     patches, _ = session.similar(image, tmp_path / "out", count=3, **options)
 
     assert len({patch.slide for patch in patches}) == 3

@@ -53,7 +53,7 @@ class Research:
 
         Args:
             model: A model's file, name or hash. How it ranks tissue does not change.
-            cohort: Labelled cases. Those of patients whom the model has seen are left out.
+            cohort: Labelled cases. Those of patients whom the model was trained on are left out.
             out: The model file to write. With none, the model is only in the store.
             name: What lists and results call the copy. By default, the model's name.
             label: The column that holds the class.

@@ -35,7 +35,7 @@ class TrainingPatches:
 
 
 def picture(workspace: Workspace, ref: SlideRef, x_um: float, y_um: float) -> bytes:
-    """A JPEG of the tissue around a point."""
+    """A JPEG of the tissue around a point, moved in at the image's edges."""
     import simplejpeg
 
     with workspace.slide(ref) as slide:
@@ -43,5 +43,9 @@ def picture(workspace: Workspace, ref: SlideRef, x_um: float, y_um: float) -> by
         half_px = _SIDE_PX // 2
         if not (0 <= x_px < whole.width_px + half_px and 0 <= y_px < whole.height_px + half_px):
             raise SecondreadError("The patch is outside the image.")
-        rgb = slide.read(Window(int(x_px), int(y_px), 0, 0, _MPP).padded(half_px), strict=False)
+        left, top = (
+            max(min(int(middle) - half_px, end - _SIDE_PX), 0)
+            for middle, end in ((x_px, whole.width_px), (y_px, whole.height_px))
+        )
+        rgb = slide.read(Window(left, top, _SIDE_PX, _SIDE_PX, _MPP), strict=False)
     return bytes(simplejpeg.encode_jpeg(rgb, 92))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array
 
-from secondread.arrays import FloatArray
-from secondread.blocks import VECTOR
+from secondread.arrays import BoolArray, FloatArray
+from secondread.blocks import BLOCKS, VECTOR
 from secondread.store.descriptors import to_matrix
 from secondread_gateway.pipeline.patch_grid import Grid
 from secondread_gateway.pipeline.run import Run
@@ -25,6 +25,12 @@ def column_names(run: Run, grid: Grid, block: str) -> list[str]:
     """Empty for a block that is one vector."""
     names = run.workspace.table(grid.batches[0].blocks[block]).column_names
     return [name for name in names if name != VECTOR]
+
+
+def of_tissue(run: Run, grid: Grid, block: str) -> BoolArray:
+    """Which of a block's named columns describe the tissue, and not its stain."""
+    names = [one.name for one in BLOCKS[block].columns if one.group != "appearance"]
+    return np.isin(column_names(run, grid, block), names)
 
 
 def region_means(run: Run, grid: Grid, block: str) -> dict[int, FloatArray]:

@@ -2,25 +2,23 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 
 import numpy as np
-import shapely
 
 from secondread.arrays import FloatArray
 from secondread.blocks import BLOCKS
 from secondread.errors import SecondreadError
-from secondread.messages import outline_um
 from secondread.v1.jobs_pb2 import Job, JobSpec, SimilaritySearch
 from secondread_gateway.models.files import ModelFile
 from secondread_gateway.models.training_patches import picture
 from secondread_gateway.pipeline import cohorts
-from secondread_gateway.pipeline.bags import Bag, Row, bags_of, predict
+from secondread_gateway.pipeline.bags import Row, bags_of, predict
 from secondread_gateway.pipeline.describing import find_tissue
 from secondread_gateway.pipeline.descriptors import (
     batches_of,
-    column_names,
     mean_of,
-    region_means,
+    of_tissue,
     weighted_sums,
 )
 from secondread_gateway.pipeline.fitting import Fitted
@@ -47,8 +45,11 @@ def find_similar(run: Run, search: SimilaritySearch, model: ModelFile, trained_b
         raise query.error
     if gone := sum(bool(specimen.error) for specimen in training):
         run.notes.append(f"{gone} of {len(training)} training images could no longer be read.")
-    bag, row = _region(run, query, fitted, search.region)
-    wanted = {name: region_means(run, bag.grids[0], name)[row.region.id] for name in fitted.blocks}
+    row, grid, square = _worst_square(run, query, fitted, search.region)
+    wanted = {
+        name: next(islice(chain.from_iterable(_patches(run, grid, name)), square, None))
+        for name in fitted.blocks
+    }
     cases = [
         (image, bag)
         for image, specimen in zip(images, training, strict=True)
@@ -65,25 +66,37 @@ def find_similar(run: Run, search: SimilaritySearch, model: ModelFile, trained_b
         }
         for found, (image, bag) in sorted(zip(nearest, cases, strict=True), key=lambda p: p[0])
     ]
-    middle = shapely.point_on_surface(outline_um(row.region))
-    run.write("region.jpg", picture(run.workspace, query.ref, middle.x, middle.y))
+    run.write("region.jpg", picture(run.workspace, query.ref, *_middle_um(grid, square)))
     region = {"id": row.region.id, "score": row.score.score}
     answer = {"region": region, "patches": patches[: search.count or _COUNT]}
     run.write("similar.json", json.dumps(answer).encode())
     return Job()
 
 
-def _region(run: Run, specimen: Specimen, fitted: Fitted, number: int) -> tuple[Bag, Row]:
+def _worst_square(
+    run: Run, specimen: Specimen, fitted: Fitted, number: int
+) -> tuple[Row, Grid, int]:
+    """A region, or else the most suspicious one, with the index of its most suspicious square."""
     bags = bags_of(specimen)
     answers = zip(bags, predict(run, fitted.classifier, bags, False).verdicts, strict=True)
-    rows = [(bag, row) for bag, answer in answers for row in bag.rows(answer)]
-    rows = [(bag, row) for bag, row in rows if number in (0, row.region.id) and not row.unscored]
-    if not rows:
+    found = [
+        (row, bag.grids[0], answer)
+        for bag, answer in answers
+        for row in bag.rows(answer)
+        if number in (0, row.region.id) and not row.unscored
+    ]
+    if not found:
         raise SecondreadError(
             f"No region{f' {number}' * bool(number)} of the image was scored. Take a region's id "
             "from regions.csv, and give the options that `analyze` had."
         )
-    return max(rows, key=lambda pair: (pair[1].score.score, pair[1].heat))
+    row, grid, answer = max(found, key=lambda one: (one[0].score.score, one[0].heat))
+    own = grid.members[row.region.id]
+    return row, grid, int(own[np.nanargmax(np.array(answer.square_scores)[own])])
+
+
+def _middle_um(grid: Grid, square: int) -> tuple[float, float]:
+    return (grid.columns[square] + 0.5) * grid.side_um, (grid.rows[square] + 0.5) * grid.side_um
 
 
 def _patches(run: Run, grid: Grid, block: str) -> Iterator[FloatArray]:
@@ -91,11 +104,8 @@ def _patches(run: Run, grid: Grid, block: str) -> Iterator[FloatArray]:
     for own, values in batches_of(run, grid, block):
         apart = (np.abs(np.subtract.outer(one[own], one[own])) for one in (grid.rows, grid.columns))
         weights = (np.maximum(*apart) <= 1) * grid.tissue[own]
-        yield _spaced(block, mean_of(weighted_sums(weights, values)))
-
-
-def _spaced(block: str, values: FloatArray) -> FloatArray:
-    return np.sqrt(values) if BLOCKS[block].scaling == "hellinger" else values
+        means = mean_of(weighted_sums(weights, values))
+        yield np.sqrt(means) if BLOCKS[block].scaling == "hellinger" else means
 
 
 def _scales(
@@ -110,14 +120,13 @@ def _scales(
         sample = [
             patches
             for grid in grids[:: -(-len(grids) // _SAMPLED_GRIDS)]
-            for _, patches in zip(range(_SAMPLED_BATCHES), _patches(run, grid, block), strict=False)
+            for patches in islice(_patches(run, grid, block), _SAMPLED_BATCHES)
         ]
         variance = np.ma.masked_invalid(np.concatenate(sample)).var(0).filled(0)
         if BLOCKS[block].scaling != "standard":
             variance[:] = variance.mean()
-        if names := column_names(run, grids[0], block):
-            told = {one.name for one in BLOCKS[block].columns if one.group != "appearance"}
-            variance[[name not in told for name in names]] = 0
+        if BLOCKS[block].columns:
+            variance *= of_tissue(run, grids[0], block)
         scales[block] = np.where(variance > 0, variance * np.mean(variance > 0), np.inf)
     return scales
 
@@ -128,11 +137,8 @@ def _nearest(
     """The least distance, in standard deviations, and the middle of that patch in µm."""
     total = np.zeros(len(grid.tissue))
     for block, target in wanted.items():
-        squared = (
-            (p - _spaced(block, target)) ** 2 / scales[block] for p in _patches(run, grid, block)
-        )
+        squared = ((p - target) ** 2 / scales[block] for p in _patches(run, grid, block))
         # Two unrelated values differ by 2 variances, so a value that is not known counts as that.
         total += np.concatenate([np.nan_to_num(one, nan=2).mean(1) for one in squared])
-    best = np.where(grid.tissue > 0, total, np.inf).argmin()
-    x_um, y_um = (float((one[best] + 0.5) * grid.side_um) for one in (grid.columns, grid.rows))
-    return float(np.sqrt(total[best] / len(wanted))), x_um, y_um
+    best = int(np.where(grid.tissue > 0, total, np.inf).argmin())
+    return float(np.sqrt(total[best] / len(wanted))), *_middle_um(grid, best)

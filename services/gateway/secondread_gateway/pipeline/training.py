@@ -64,10 +64,16 @@ def calibrate(
     request = CalibrateRequest(part=fitted.classifier, bags=bags)
     response = run.step("calibration", lambda: run.classifier.Calibrate(request))
     manifest.name = calibration.name or manifest.name
-    manifest.calibrated_on.extend(sorted(image.input.sha256 for image in images))
-    if manifest.advisory:
-        run.notes.append("The model is advisory, so it still gives only leanings.")
-    return _finish(run, manifest, fitted, response, images, cases)
+    used = {image.input.sha256 for image in images}
+    manifest.calibrated_on[:] = sorted(used.union(manifest.calibrated_on))
+    job = _finish(run, manifest, fitted, response, images, cases)
+    run.notes.append(
+        "The model is advisory, so it still gives only leanings."
+        if manifest.advisory
+        else "A source rests on one run's cases. To add patients, calibrate the original model "
+        "again on these and the new ones together."
+    )
+    return job
 
 
 def _describe(
@@ -144,12 +150,11 @@ def _unused_options(asked: Recipe, recipe: Recipe, fitted: Fitted) -> list[str]:
 def _unseen(
     run: Run, images: Sequence[CohortImage], manifest: Manifest, trained_by: JobSpec | None
 ) -> list[CohortImage]:
-    """A model is too sure of tissue that it has seen, so that would set its error rates wrongly."""
-    hashes = {*manifest.trained_on, *manifest.calibrated_on}
-    earlier = cohorts.for_training(trained_by.training.cohort if trained_by else ())
-    known = cohorts.patients_of(earlier + [one for one in images if one.input.sha256 in hashes])
+    """A model is too sure of tissue that it was fitted to, which would spoil its error rates."""
+    hashes, earlier = set(manifest.trained_on), trained_by.training.cohort if trained_by else ()
+    known = cohorts.patients_of([one for one in (*earlier, *images) if one.input.sha256 in hashes])
     unseen = [image for image in images if known.isdisjoint(cohorts.patients_of([image]))]
-    seen = "the model was trained or calibrated on them, or on patients with the same ids"
+    seen = "the model was trained on them, or on patients with the same ids"
     if not unseen:
         raise SecondreadError(
             f"None of the images can be used: {seen if images else 'their split is test'}. Give "
