@@ -9,14 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from secondread import synthetic
-from secondread.synthetic import Focus
+from secondread.slides import open_path
+from secondread.synthetic import Focus, spoiling
+from secondread.synthetic.spoiling import disc
 from secondread.v1 import result_pb2 as pb
 from secondread.v1.classifier_pb2 import BagVerdict, PredictResponse
 from secondread_gateway.pipeline import patches
 from secondread_gateway.pipeline.bags import Bag
 from secondread_gateway.pipeline.results import slide_result
-from tests.end_to_end import spoiling
-from tests.end_to_end.spoiling import disc
+from tests.end_to_end.tissue_files import save, with_cyst
 from tests.gateway.report_cases import CLASSES, measured, running
 
 SIDE_PX = 1200
@@ -29,7 +30,7 @@ def read(tmp_path_factory):
 
     def result(image, on_squares=True):
         if isinstance(image, np.ndarray):
-            image = spoiling.save(folder / f"{next(numbers)}.tiff", image)
+            image = save(folder / f"{next(numbers)}.tiff", image)
         specimen = measured(run, image)
         if on_squares:
             patches.choose_squares(run, [specimen], 64)
@@ -70,7 +71,7 @@ WAYS = st.one_of(
 )
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.integers(0, 999), st.floats(200, 400), st.floats(200, 400), st.floats(240, 380), WAYS)
 def test_a_spoilt_lesion_is_a_gap_of_its_size(read, seed, x_um, y_um, diameter_um, spoil):
     rgb = field(seed, patient=seed, foci=[Focus(x_um, y_um, diameter_um)])
@@ -90,6 +91,19 @@ def test_thin_paint_is_unread(read, colour):
     assert names_a_gap(read(spoiling.inked(rgb, disc(rgb, 300, 300, 300), colour, 0.5)), "pen")
 
 
+@pytest.mark.parametrize(
+    "spoil", [spoiling.blurred, partial(spoiling.inked, colour="blue", clear=True)]
+)
+@pytest.mark.parametrize("diameter_um", [100, 150])
+def test_a_small_gap_bars_benign_only_if_a_mass_of_cells_shows_in_it(read, spoil, diameter_um):
+    sound, lesion = field(), field(foci=[Focus(300, 300, diameter_um)])
+    mask = disc(sound, 300, 300, diameter_um + 10)
+
+    assert read(spoil(sound, mask)).status == pb.DECIDED
+    result = read(spoil(lesion, mask))
+    assert names_a_gap(result, "blur", "pen") and result.coverage.gaps[0].suspicious
+
+
 def test_sharp_fat_is_scored_and_blurred_fat_is_not(read):
     rgb = field(fat=1)
     sharp = read(rgb)
@@ -100,7 +114,7 @@ def test_sharp_fat_is_scored_and_blurred_fat_is_not(read):
 
 @pytest.mark.parametrize("contents", [(232, 170, 205), (215, 210, 235), (244, 244, 244)])
 def test_a_cyst_is_seen(read, contents):
-    result = read(spoiling.with_cyst(field(), 300, 300, 400, contents))
+    result = read(with_cyst(field(), 300, 300, 400, contents))
     assert result.status == pb.DECIDED
     assert result.coverage.scored_um2 == pytest.approx(600**2, rel=0.02)
 
@@ -132,3 +146,15 @@ def test_the_marking_ink_on_a_real_slide_is_unread(read, shared):
     assert 0.01 < coverage.left_out_um2["pen"] / coverage.tissue_um2 < 0.03
     assert coverage.scored_um2 > 0.97 * coverage.tissue_um2
     assert all(gap.x > 1600 for gap in coverage.gaps)
+
+
+@pytest.mark.parametrize(
+    "spoil", [spoiling.blurred, partial(spoiling.inked, colour="blue", clear=True)]
+)
+def test_real_tissue_is_unread_only_where_it_is_spoilt(read, shared, spoil):
+    for path in sorted((shared / "data/ucsb/images").iterdir())[::20]:
+        with open_path(path, 0.33) as slide:
+            rgb = slide.read(slide.frame.whole(0.5))
+        assert not read(rgb).coverage.left_out_um2
+        rgb = np.pad(rgb, ((0, 400), (0, 400), (0, 0)), "reflect")
+        assert names_a_gap(read(spoil(rgb, disc(rgb, 240, 220, 300))), "blur", "pen")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from secondread.arrays import FloatArray
+from secondread_featurizer.colours import nucleus_colours
 from secondread_featurizer.measurements import Columns
 from secondread_featurizer.neighbours import variation
 
@@ -87,18 +88,10 @@ def describe_cytology(nuclei: Columns, darkness: FloatArray) -> dict[str, float]
 
 
 def describe_colour(nuclei: Columns) -> dict[str, float]:
-    """Hues are differences between channels' optical densities, over their sum."""
-    inner, outer = (
-        -np.log(np.maximum([nuclei[zone + name] for name in ("red", "green", "blue")], 1) / 255)
-        for zone in ("", "surround_")
-    )
-    features = {"nuclear_contrast": float(np.median((inner - outer).mean(axis=0)))}
-    for zone, (red, green, blue) in (("surround", outer), ("nuclear", inner)):
-        total = red + green + blue + 0.1
-        blueness, pinkness = (red - blue) / total, (green - (red + blue) / 2) / total
-        features[f"{zone}_blueness"] = float(np.median(blueness))
-        features[f"{zone}_pinkness"] = float(np.median(pinkness))
-    return features | {"hue_variation": float(np.hypot(blueness.std(), pinkness.std()))}
+    colours = nucleus_colours(nuclei)
+    spread = np.hypot(colours["nuclear_blueness"].std(), colours["nuclear_pinkness"].std())
+    medians = {name: float(np.median(values)) for name, values in colours.items()}
+    return medians | {"hue_variation": float(spread)}
 
 
 def _correlation(first: FloatArray, second: FloatArray) -> float:

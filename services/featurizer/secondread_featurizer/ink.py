@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from secondread.arrays import BoolArray, ByteArray
+from secondread.arrays import BoolArray, ByteArray, FloatArray
 from secondread.masks import grown, wider_than
 from secondread.stains import OPTICAL_DENSITY
 
@@ -11,12 +11,19 @@ _VEIL_UM = 64.0
 _BLOT_UM = 14.0  # Wider than the darkest nuclei.
 _LEAST_TINT = 0.3  # Optical density.
 _LEAST_SHADE = 0.55  # The same for grey. Uneven lighting takes less.
+_OPAQUE = 20
 _THICK_GREEN = 55
 
 
-def find_ink(rgb: ByteArray, mpp: float) -> BoolArray:
-    """`rgb` is (height, width, 3), at about 2 µm per pixel."""
-    return _grains(rgb) | _blots(rgb, mpp) | _veil(rgb, mpp)
+def find_ink(rgb: ByteArray, mpp: float) -> tuple[BoolArray, FloatArray]:
+    """The ink, and the red density of the tissue that shows through it.
+
+    `rgb` is (height, width, 3), at about 2 µm per pixel.
+    """
+    palest = np.asarray(cv2.morphologyEx(rgb, cv2.MORPH_CLOSE, _square(mpp)), np.uint8)
+    veil = _veil(palest)
+    density = OPTICAL_DENSITY[rgb[..., 0]] - OPTICAL_DENSITY[palest[..., 0]]
+    return _grains(rgb) | _blots(rgb, mpp) | veil, density * (veil & (palest[..., 0] > _OPAQUE))
 
 
 def _grains(rgb: ByteArray) -> BoolArray:
@@ -32,9 +39,8 @@ def _blots(rgb: ByteArray, mpp: float) -> BoolArray:
     return wider_than(black | (cv2.subtract(green, blue) > 70), _BLOT_UM, mpp)
 
 
-def _veil(rgb: ByteArray, mpp: float) -> BoolArray:
+def _veil(palest: ByteArray) -> BoolArray:
     """Even dense tumour has pale cytoplasm or clefts. Under ink, the palest place is the ink."""
-    palest = np.asarray(cv2.morphologyEx(rgb, cv2.MORPH_CLOSE, _square(mpp)), np.uint8)
     red, green, blue = np.moveaxis(palest, 2, 0)
     dark = (red < 125) | (green < 85) | (blue < 105)
     dark |= (red < 155) & (blue.astype(np.int16) - red > 35)

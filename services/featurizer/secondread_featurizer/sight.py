@@ -1,11 +1,13 @@
 """What could be seen in a tile, at working resolution."""
 
+from dataclasses import dataclass, replace
+
 import cv2
 import numpy as np
 
-from secondread.arrays import ByteArray
+from secondread.arrays import BoolArray, ByteArray, FloatArray
 from secondread.cover import Cover, TissueMap
-from secondread.masks import disc
+from secondread.masks import bridged, disc, grown, wider_than
 from secondread.rasters import window_at
 from secondread.slides import Seen
 from secondread.stains import OPTICAL_DENSITY
@@ -20,9 +22,25 @@ _FLAT = 4.0  # Grey levels of coarse detail. One nucleus blurred over 8 µm has 
 _SMEAR_UM, _LEAST_SMEAR = 48.0, 6  # Grey levels below what lies around it.
 _EOSIN = 0.45  # The most red density, against green, in a stain without haematoxylin.
 _PALE = 0.25  # Red density. Mucin may be blue, but a sheet of cells is darker.
+_BLEMISH_UM, _RIM_UM = 32.0, 24.0
+_MASS_UM = 60.0  # Wider than the wall of a duct.
+_MASS_RED, _MASS_EXCESS = 0.28, 0.1  # Red density: the least, and the least above sharp tissue's.
+_MASS_VEILED = 0.2
 
 
-def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurements) -> TissueMap:
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """`sound` has a row a nucleus: it is clear of ink, folds and blur, so it can be measured.
+
+    `masses` is 1 where a solid mass of cells shows through them.
+    """
+
+    cover: TissueMap
+    sound: BoolArray
+    masses: TissueMap
+
+
+def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurements) -> Sight:
     """`rgb` is the tile at `mpp`, and `seen` has the reader's `Seen` for each of its pixels."""
     maps, nuclei = measured.maps, measured.nuclei
     window, full = window_at(maps.window, SIGHT_MPP), window_at(maps.window, mpp)
@@ -36,7 +54,7 @@ def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurement
     focus = judge_focus(maps, np.ones(maps.grey.shape, np.bool_))
     blurred = focus.blurred.reshape(blocks).mean(axis=(1, 3)) >= _BLURRED
     close = _shrunk(rgb, maps.grey.shape)
-    inked = find_ink(close, GREY_MPP).reshape(blocks).mean(axis=(1, 3)) >= _INKED
+    ink, veiled = (one.reshape(blocks).mean(axis=(1, 3)) for one in find_ink(close, GREY_MPP))
     coarse, soft = _shrunk(close, blurred.shape), focus.soft[::step, ::step]
     # Blurred fat is as pale as glass, but its walls leave smears.
     smears = cv2.morphologyEx(coarse[..., 1], cv2.MORPH_BLACKHAT, disc(_SMEAR_UM, SIGHT_MPP))
@@ -53,10 +71,32 @@ def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurement
     cover[blurred] = Cover.BLUR
     cover[blurred & flat & (red < np.maximum(_EOSIN * green, _PALE))] = Cover.PLAIN
     cover[find_thick(coarse, SIGHT_MPP)] = Cover.FOLD
-    cover[inked] = Cover.PEN
+    cover[ink >= _INKED] = Cover.PEN
     stride = round(SIGHT_MPP / mpp)
     cover[seen[stride // 2 :: stride, stride // 2 :: stride] > Seen.OUTSIDE] = Cover.NOT_SCANNED
-    return TissueMap(cover, SIGHT_MPP, window.x_px, window.y_px)
+    found = TissueMap(cover, SIGHT_MPP, window.x_px, window.y_px)
+    masses = _masses(found, red, veiled).view(np.uint8)
+    return Sight(found, ~_near_spoilt(found)[rows, columns], replace(found, cover=masses))
+
+
+def _near_spoilt(found: TissueMap) -> BoolArray:
+    """The edge of a blemish cuts and smears nuclei into shapes that look atypical."""
+    blur = found.cover == Cover.BLUR.value
+    wide = wider_than(bridged(blur, _SMEAR_UM, SIGHT_MPP), _BLEMISH_UM, SIGHT_MPP)
+    wide[[0, -1]] |= blur[[0, -1]]  # The rest of it may lie in the next tile.
+    wide[:, [0, -1]] |= blur[:, [0, -1]]
+    return (
+        blur | grown(wide, _RIM_UM, SIGHT_MPP) | grown(found.unread & ~blur, SIGHT_MPP, SIGHT_MPP)
+    )
+
+
+def _masses(found: TissueMap, red: FloatArray, veiled: FloatArray) -> BoolArray:
+    """By haematoxylin's density: that of `red` under blur, and `veiled` under the rest."""
+    sharp = red[found.cover == Cover.TISSUE.value]
+    least = max(_MASS_RED, np.median(sharp) + _MASS_EXCESS if len(sharp) else 0)
+    blur = found.cover == Cover.BLUR.value
+    dense = np.where(blur, cv2.blur(red, (2, 2)) > least, cv2.blur(veiled, (3, 3)) > _MASS_VEILED)
+    return wider_than(dense, _MASS_UM, SIGHT_MPP) & found.unread
 
 
 def _shrunk(rgb: ByteArray, shape: tuple[int, ...]) -> ByteArray:

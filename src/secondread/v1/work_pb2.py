@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from secondread.v1 import common_pb2 as secondread_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18secondread/v1/work.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\"\'\n\x08SlideRef\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0b\n\x03mpp\x18\x02 \x01(\x01\"T\n\x04Tile\x12\x0c\n\x04x_px\x18\x01 \x01(\x05\x12\x0c\n\x04y_px\x18\x02 \x01(\x05\x12\x10\n\x08width_px\x18\x03 \x01(\r\x12\x11\n\theight_px\x18\x04 \x01(\r\x12\x0b\n\x03mpp\x18\x05 \x01(\x01\"\x81\x01\n\tTileTable\x12!\n\x04tile\x18\x01 \x01(\x0b\x32\x13.secondread.v1.Tile\x12\r\n\x05table\x18\x02 \x01(\t\x12\x0e\n\x06nuclei\x18\x03 \x01(\r\x12#\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x14.secondread.v1.Error\x12\r\n\x05\x63over\x18\x05 \x01(\x0c\"\x8a\x01\n\x06Region\x12\n\n\x02id\x18\x01 \x01(\r\x12\'\n\x04kind\x18\x02 \x01(\x0e\x32\x19.secondread.v1.RegionKind\x12\x0f\n\x07outline\x18\x03 \x01(\x0c\x12\x10\n\x08\x61rea_um2\x18\x04 \x01(\x01\x12\x12\n\ntissue_um2\x18\x05 \x01(\x01\x12\x14\n\x0c\x61rtefact_um2\x18\x06 \x01(\x01\"^\n\x0cSlideRegions\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12&\n\x07regions\x18\x02 \x03(\x0b\x32\x15.secondread.v1.Region\"9\n\x07Squares\x12\x0f\n\x07side_um\x18\x01 \x01(\x01\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\r\x12\x0c\n\x04rows\x18\x03 \x03(\r\"\xa8\x01\n\x0f\x44\x65scribeRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\r\n\x05\x62lock\x18\x02 \x01(\t\x12\'\n\x07squares\x18\x03 \x01(\x0b\x32\x16.secondread.v1.Squares\x12\'\n\x05tiles\x18\x04 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x0c\n\x04part\x18\x05 \x01(\t\"!\n\x10\x44\x65scribeResponse\x12\r\n\x05table\x18\x01 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18secondread/v1/work.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/common.proto\"\'\n\x08SlideRef\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12\x0b\n\x03mpp\x18\x02 \x01(\x01\"T\n\x04Tile\x12\x0c\n\x04x_px\x18\x01 \x01(\x05\x12\x0c\n\x04y_px\x18\x02 \x01(\x05\x12\x10\n\x08width_px\x18\x03 \x01(\r\x12\x11\n\theight_px\x18\x04 \x01(\r\x12\x0b\n\x03mpp\x18\x05 \x01(\x01\"\x91\x01\n\tTileTable\x12!\n\x04tile\x18\x01 \x01(\x0b\x32\x13.secondread.v1.Tile\x12\r\n\x05table\x18\x02 \x01(\t\x12\x0e\n\x06nuclei\x18\x03 \x01(\r\x12#\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x14.secondread.v1.Error\x12\r\n\x05\x63over\x18\x05 \x01(\x0c\x12\x0e\n\x06masses\x18\x06 \x01(\x0c\"\x8a\x01\n\x06Region\x12\n\n\x02id\x18\x01 \x01(\r\x12\'\n\x04kind\x18\x02 \x01(\x0e\x32\x19.secondread.v1.RegionKind\x12\x0f\n\x07outline\x18\x03 \x01(\x0c\x12\x10\n\x08\x61rea_um2\x18\x04 \x01(\x01\x12\x12\n\ntissue_um2\x18\x05 \x01(\x01\x12\x14\n\x0c\x61rtefact_um2\x18\x06 \x01(\x01\"^\n\x0cSlideRegions\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12&\n\x07regions\x18\x02 \x03(\x0b\x32\x15.secondread.v1.Region\"9\n\x07Squares\x12\x0f\n\x07side_um\x18\x01 \x01(\x01\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\r\x12\x0c\n\x04rows\x18\x03 \x03(\r\"\xa8\x01\n\x0f\x44\x65scribeRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\r\n\x05\x62lock\x18\x02 \x01(\t\x12\'\n\x07squares\x18\x03 \x01(\x0b\x32\x16.secondread.v1.Squares\x12\'\n\x05tiles\x18\x04 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x0c\n\x04part\x18\x05 \x01(\t\"!\n\x10\x44\x65scribeResponse\x12\r\n\x05table\x18\x01 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,15 +37,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TILE']._serialized_start=112
   _globals['_TILE']._serialized_end=196
   _globals['_TILETABLE']._serialized_start=199
-  _globals['_TILETABLE']._serialized_end=328
-  _globals['_REGION']._serialized_start=331
-  _globals['_REGION']._serialized_end=469
-  _globals['_SLIDEREGIONS']._serialized_start=471
-  _globals['_SLIDEREGIONS']._serialized_end=565
-  _globals['_SQUARES']._serialized_start=567
-  _globals['_SQUARES']._serialized_end=624
-  _globals['_DESCRIBEREQUEST']._serialized_start=627
-  _globals['_DESCRIBEREQUEST']._serialized_end=795
-  _globals['_DESCRIBERESPONSE']._serialized_start=797
-  _globals['_DESCRIBERESPONSE']._serialized_end=830
+  _globals['_TILETABLE']._serialized_end=344
+  _globals['_REGION']._serialized_start=347
+  _globals['_REGION']._serialized_end=485
+  _globals['_SLIDEREGIONS']._serialized_start=487
+  _globals['_SLIDEREGIONS']._serialized_end=581
+  _globals['_SQUARES']._serialized_start=583
+  _globals['_SQUARES']._serialized_end=640
+  _globals['_DESCRIBEREQUEST']._serialized_start=643
+  _globals['_DESCRIBEREQUEST']._serialized_end=811
+  _globals['_DESCRIBERESPONSE']._serialized_start=813
+  _globals['_DESCRIBERESPONSE']._serialized_end=846
 # @@protoc_insertion_point(module_scope)

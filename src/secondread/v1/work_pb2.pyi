@@ -97,12 +97,15 @@ class TileTable(_message.Message):
     NUCLEI_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     COVER_FIELD_NUMBER: _builtins.int
+    MASSES_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     """The key of a Parquet table. Empty if the tile failed."""
     nuclei: _builtins.int
     """Its rows."""
     cover: _builtins.bytes
     """From MeasureTiles: an encoded `TissueMap` of what could be seen in the tile."""
+    masses: _builtins.bytes
+    """The same, of any solid masses of cells that show where it is unread."""
     @_builtins.property
     def tile(self) -> Global___Tile:
         """Where."""
@@ -119,10 +122,11 @@ class TileTable(_message.Message):
         nuclei: _builtins.int = ...,
         error: _common_pb2.Error | None = ...,
         cover: _builtins.bytes = ...,
+        masses: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "tile", b"tile"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cover", b"cover", "error", b"error", "nuclei", b"nuclei", "table", b"table", "tile", b"tile"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cover", b"cover", "error", b"error", "masses", b"masses", "nuclei", b"nuclei", "table", b"table", "tile", b"tile"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

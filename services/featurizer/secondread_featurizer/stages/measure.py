@@ -14,7 +14,7 @@ from secondread_featurizer.maps import FOCUS_MPP, Maps
 from secondread_featurizer.measurements import Measurements, measure_tile, needed
 from secondread_featurizer.sight import map_sight
 
-_VERSION = 3
+_VERSION = 7
 _MAPS = "-maps"  # After a table's key, this gives the key of the tile's maps.
 
 
@@ -31,11 +31,13 @@ def measure_tiles(request: MeasureTilesRequest, workspace: Workspace) -> Measure
     return response
 
 
-def load_measurements(tile: TileTable, workspace: Workspace) -> Measurements:
+def load_measurements(tile: TileTable, workspace: Workspace, sound: bool = False) -> Measurements:
+    """With `sound`, only the nuclei that are clear of ink, folds and blur."""
     table = workspace.table(tile.table)
     arrays = workspace.part(tile.table + _MAPS, "tile map").arrays
     window = window_at(messages.to_window(tile.tile), FOCUS_MPP)
-    columns = {name: table[name].to_numpy() for name in table.column_names}
+    kept = arrays["sound"] if sound else slice(None)
+    columns = {name: table[name].to_numpy()[kept] for name in table.column_names}
     return Measurements(columns, Maps(window, arrays["grey"], arrays["detail"]))
 
 
@@ -53,10 +55,18 @@ def _measure(ref: SlideRef, tile: TileTable, workspace: Workspace) -> TileTable:
         measured = measure_tile(lambda _: rgb, whole, window, nuclei)
         own = window.clipped(whole).within(around)
         sight = map_sight(rgb[own], seen[own], nuclei.mpp, measured)
-        maps = Part({}, {"grey": measured.maps.grey, "detail": measured.maps.detail})
+        maps = Part(
+            {}, {"grey": measured.maps.grey, "detail": measured.maps.detail, "sound": sight.sound}
+        )
         workspace.store.put(table + _MAPS, maps.encode())
         workspace.put_table(table, pa.table(measured.nuclei))
-        return TileTable(tile=tile.tile, table=table, nuclei=tile.nuclei, cover=sight.encode())
+        return TileTable(
+            tile=tile.tile,
+            table=table,
+            nuclei=tile.nuclei,
+            cover=sight.cover.encode(),
+            masses=sight.masses.encode() if sight.masses.cover.any() else b"",
+        )
 
     reply = workspace.reply(key, TileTable, compute)
     return reply if workspace.store.exists(table + _MAPS) else compute()

@@ -170,6 +170,7 @@ def _coverage(specimen: Specimen, ground: Ground, rows: list[Row], answer: BagVe
     else:
         outcomes = ((outline_um(row.region), _outcome(row)) for row in rows)
         scored, suspicious = coverage.with_regions(seen, outcomes), _suspicious(seen, rows)
+    suspicious |= coverage.mask_of(map(TissueMap.decode, specimen.masses), seen)
     return coverage.measure(scored, suspicious, ground.tissue_um2, specimen.survey.frame)
 
 

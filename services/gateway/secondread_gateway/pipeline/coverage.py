@@ -48,6 +48,14 @@ def seen_map(asked: TissueMap, tiles: Iterable[TissueMap], failed: Iterable[Wind
     return seen
 
 
+def mask_of(tiles: Iterable[TissueMap], like: TissueMap) -> BoolArray:
+    """The pixels of `like` that are set in any of the tiles' maps."""
+    whole = replace(like, cover=np.zeros_like(like.cover))
+    for tile in tiles:
+        _paste(tile, whole)
+    return whole.cover > 0
+
+
 def _paste(tile: TissueMap, whole: TissueMap) -> None:
     part = whole.cropped(window_at(tile.window, whole.mpp))
     rows, columns = part.cells(tile.mpp)
@@ -70,7 +78,7 @@ def _settle_featureless(seen: TissueMap) -> None:
         wide = bridged(blur, _FAT_CELL_UM, mpp)
         wide |= smaller_than(~wide, _LARGEST_BLURRED_LUMEN_UM2, mpp, enclosed=True)
         blur |= clear & wide
-        blur |= seen.seen & grown(wider_than(blur, 4 * _RIM_UM, mpp), _RIM_UM, mpp)
+        blur |= seen.seen & grown(wider_than(blur, 3 * _RIM_UM, mpp), _RIM_UM, mpp)
         cover[cover == Cover.BLUR.value] = Cover.TISSUE
         blur &= ~smaller_than(blur, _LEAST_GAP_UM2, mpp)
         cover[blur] = Cover.BLUR

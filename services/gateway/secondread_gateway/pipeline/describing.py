@@ -77,7 +77,8 @@ def find_nuclei(
     """Outline and measure each batch of tiles, `then` do more while it is still decoded."""
 
     def batches(specimen: Specimen) -> list[list[Tile]]:
-        specimen.nuclei, specimen.measured, specimen.unreadable, specimen.sight = [], [], [], []
+        specimen.nuclei, specimen.measured, specimen.unreadable = [], [], []
+        specimen.sight, specimen.masses = [], []
         return tile_runs(specimen)
 
     def work(specimen: Specimen, tiles: Sequence[Tile]) -> list[tuple[TileTable, TileTable]]:
@@ -94,7 +95,8 @@ def find_nuclei(
         for nuclei, measured in pairs:
             if measured.table:
                 specimen.sight.append(measured.cover)
-                measured.ClearField("cover")  # Requests that name the tile need not carry it.
+                specimen.masses += [measured.masses] if measured.masses else []
+                measured.cover = measured.masses = b""  # Later requests need not carry them.
                 specimen.nuclei.append(nuclei)
                 specimen.measured.append(measured)
             else:

@@ -71,6 +71,8 @@ class Specimen:
     unreadable: list[TileTable] = field(default_factory=list)
     sight: list[bytes] = field(default_factory=list)
     """An encoded `TissueMap` for each tile that was read."""
+    masses: list[bytes] = field(default_factory=list)
+    """The same, for each tile where a solid mass of cells shows in unread tissue."""
     grounds: dict[int, Ground] = field(default_factory=dict)
     """By the id of each core's region, or else one, at 0."""
     squares: dict[tuple[int, int], SquareTables] | None = None

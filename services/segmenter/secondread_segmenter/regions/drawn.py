@@ -9,7 +9,7 @@ from shapely.geometry.base import BaseGeometry
 from secondread.arrays import BoolArray
 from secondread.errors import SecondreadError
 from secondread.geometry import Frame
-from secondread.v1.result_pb2 import Scene
+from secondread.slides import Scene
 
 _SAME_RESOLUTION = 0.05
 _CLIPPED = 0.99  # With less than this share left, the user is told.

@@ -5,16 +5,16 @@ import shapely
 from secondread import messages
 from secondread.geometry import Frame
 from secondread.serving.workspace import Workspace
-from secondread.v1 import common_pb2, work_pb2
+from secondread.slides import Scene
+from secondread.v1 import common_pb2, result_pb2, work_pb2
 from secondread.v1.regions_pb2 import SurveyRequest, SurveyResponse
-from secondread.v1.result_pb2 import Scene
 from secondread_segmenter.nuclei.tiles import MPP
 from secondread_segmenter.regions.drawn import check_resolution, fit_a_later_scene, fit_drawn
 from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
 from secondread_segmenter.tissue.detection import find_tissue
 
-_VERSION = 10
+_VERSION = 11
 _TILE_PX = 1024
 
 
@@ -46,7 +46,7 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
     with workspace.slide(request.slide) as slide:
         slide.require_brightfield()
         frame, origin = slide.frame, slide.origin
-        scenes = [Scene(**vars(scene)) for scene in slide.scenes]
+        scenes = slide.scenes
         if drawn:
             shapes = [messages.to_shape(region.polygons) for region in request.annotations.regions]
             notes = check_resolution(request.annotations.mpp, frame, bool(request.slide.mpp))
@@ -72,7 +72,7 @@ def _survey(request: SurveyRequest, workspace: Workspace, key: str) -> SurveyRes
         tissue=f"{key}-tissue",
         tissue_um2=found.tissue_um2,
         origin=origin,
-        scenes=scenes if len(scenes) > 1 else (),
+        scenes=[result_pb2.Scene(**vars(scene)) for scene in scenes] if len(scenes) > 1 else (),
         scene_in_doubt=drawn and not request.cores and fit_a_later_scene(shapes, scenes),
         notes=notes,
     )

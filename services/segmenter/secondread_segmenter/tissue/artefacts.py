@@ -18,6 +18,7 @@ _EDGE_WIDTH_UM = 240.0
 _FOLD_WIDTH_UM = 32.0
 _FOLD_LENGTH_UM = 400.0
 _FOLD_DENSITY = 1.7  # Times that of the tissue beside it: a fold is two or three layers.
+_FLAP_UM, _FLAP_DENSITY = 150.0, 2.2  # A fold of any other shape must be wider and denser.
 _FOLD_HUE = 0.75  # The least ratio of eosin to haematoxylin, against the tissue beside it.
 
 
@@ -66,16 +67,17 @@ def find_coverslip_edges(
 
 
 def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:
-    """Ribbons much darker than the tissue beside them, but of its hue. A duct is bluer."""
+    """Ribbons and flaps much darker than the tissue beside, but of its hue. A duct is bluer."""
     folds, whole = np.zeros_like(tissue), Window(0, 0, tissue.shape[1], tissue.shape[0], mpp)
     stained = tissue & (rgb[..., 1] < 225)
     if not stained.any():
         return folds
     typical = float(np.median(rgb[..., 1][stained])) / 255
-    dark = tissue & (rgb[..., 1] < 255 * min(typical**_FOLD_DENSITY, 0.4))
+    dark = tissue & (rgb[..., 1] < 255 * min(typical**_FOLD_DENSITY, 0.5))
     ribbons = wider_than(dark, _FOLD_WIDTH_UM, mpp)
     for box, piece in pieces(ribbons, _FOLD_WIDTH_UM * _FOLD_LENGTH_UM, mpp):
-        if not _is_ribbon(piece, mpp):
+        ribbon = _is_ribbon(piece, mpp)
+        if not ribbon and not wider_than(np.pad(piece, 1), _FLAP_UM, mpp).any():
             continue
         around = box.padded(round(3 * _FOLD_WIDTH_UM / mpp)).clipped(whole)
         at = around.within(whole)
@@ -86,7 +88,8 @@ def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:
             inner, outer = (OPTICAL_DENSITY[rgb[at][mask]].mean(axis=0) for mask in (own, beside))
             # Eosin takes more blue than red, and haematoxylin the reverse. Green is saturated.
             same_hue = inner[2] * outer[0] > _FOLD_HUE * outer[2] * inner[0]
-            if same_hue and inner.sum() > _FOLD_DENSITY * outer.sum():
+            least = _FOLD_DENSITY if ribbon else _FLAP_DENSITY
+            if same_hue and inner.sum() > least * outer.sum():
                 folds[at] |= own
     return folds
 
