@@ -27,6 +27,7 @@ def fill(store, count, records=True):
         record.case.create_time.FromSeconds(int(now - chance.uniform(0, 365 * 86_400)))
         record.case.slides.add(
             number=1,
+            job=hashes.job(accession),
             state=cases_pb2.SLIDE_READ,
             model="f" * 64,
             scanner=chance.choice(["Aperio GT450", "Hamamatsu S360"]),

@@ -14,6 +14,7 @@ from secondread.v1 import cases_pb2 as pb
 from secondread.v1 import jobs_pb2
 from secondread.v1.jobs_pb2 import Job, JobSpec
 from secondread.v1.records_pb2 import JobRecord
+from secondread_gateway.cases.migration import take_late_jobs
 from secondread_gateway.jobs import indexes
 from secondread_gateway.jobs.ledger import Ledger
 from secondread_gateway.jobs.owners import LocalOwner
@@ -37,6 +38,7 @@ def old_job(store, number, accession, verdict):
     spec = JobSpec(accession=accession, analysis={"slides": [slide]})
     store.put(job_key(job.id), record.SerializeToString())
     store.put(job_key(job.id, "spec"), spec.SerializeToString())
+    store.put(indexes.BY_TIME + indexes.newest_first(job), b"")
     store.put(indexes.by_case(record.case_key) + indexes.newest_first(job), b"")
     return job
 
@@ -73,6 +75,19 @@ def test_a_migration_cut_short_anywhere_gives_every_case_its_worst_slide():
         desk.finish(running, "benign")
         assert [(one.accession, words(one.verdict)) for one in desk.issued()] == [("b", "benign")]
     assert writes > 4
+
+
+def test_what_an_old_gateway_does_during_a_rolling_upgrade_reaches_the_cases():
+    store, now = MemoryStore(), int(time.time())
+    old_job(store, 1, "a", "benign")
+    old_job(store, now, "b", "")
+    desk = Desk(store)
+    old_job(store, now, "b", "benign")
+    old_job(store, now + 1, "a", "malignant")
+    for _ in range(2):
+        take_late_jobs(desk.ledger.cases)
+    issued = [(one.accession, words(one.verdict)) for one in desk.issued()]
+    assert issued == [("b", "benign"), ("a", "malignant")]
 
 
 @pytest.fixture

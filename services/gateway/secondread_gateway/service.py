@@ -14,7 +14,7 @@ from secondread_gateway.api.models import Encoders, Models
 from secondread_gateway.api.reports import Reports
 from secondread_gateway.api.slides import Slides
 from secondread_gateway.api.states import UnmatchedSlides, Values
-from secondread_gateway.cases import gauges
+from secondread_gateway.cases import gauges, migration
 from secondread_gateway.cases.states import States
 from secondread_gateway.jobs.ledger import Ledger
 from secondread_gateway.jobs.owners import LocalOwner
@@ -97,6 +97,7 @@ def build(site: Site) -> Service:
         if not policy.embedded:
             repeat(Retention(store, policy).keep_up, 300, stopping)
             repeat(audit.file_lists, 60, stopping)
+            repeat(lambda: migration.take_late_jobs(ledger.cases), 60, stopping)
             repeat(lambda: ledger.cases.catch_up(), 2, stopping)
             repeat(lambda: gauges.show(ledger.cases.worklist.all()), 5, stopping)
 

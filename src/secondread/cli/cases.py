@@ -189,11 +189,12 @@ def _flags(case: "Case") -> Iterator[str]:
 
 
 def _show(case: "Case") -> None:
-    from secondread.client.wording import status_words, verdict_lines
+    from secondread.client.wording import counted, status_words, verdict_lines
 
     first, *reasons = verdict_lines(case.verdict) if case.finished_slides else ["no result"]
     lines = [f"{case.accession}: {first}", *reasons, *_flags(case), *case.notes]
-    lines.append(f"{_state(case).capitalize()}: {case.finished_slides} of {case.expected_slides}.")
+    progress = f"{case.finished_slides} of {counted(case.expected_slides, 'slide')}"
+    lines.append(f"{_state(case).capitalize()}: {progress}.")
     lines += [f"Missing: {slide.specimen_id} {slide.slide_id}" for slide in case.missing]
     history = [
         (one.issue_time, f"Result {one.number}: {status_words(one.verdict)}.")

@@ -116,7 +116,7 @@ class Casebook:
 
         def edit(record: CaseRecord, rules: pb.CaseSettings) -> None:
             start(record, job.case_key, job.job.accession, rules.blind)
-            if slides.add(record, job.job, inputs):
+            if slides.add(record, job, inputs):
                 record.activity_time.GetCurrentTime()
             slides.finish_job(record, job.job)
 

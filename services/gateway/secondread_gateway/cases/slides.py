@@ -7,14 +7,16 @@ from secondread.v1 import cases_pb2, jobs_pb2
 from secondread.v1.cases_pb2 import CaseSlide
 from secondread.v1.common_pb2 import SlideInput
 from secondread.v1.jobs_pb2 import Job
-from secondread.v1.records_pb2 import CaseRecord
+from secondread.v1.records_pb2 import CaseRecord, JobRecord
 from secondread.v1.result_pb2 import CANNOT_ASSESS, UNREADABLE, Reason, Result
 
 
-def add(
-    record: CaseRecord, job: Job, inputs: Iterable[SlideInput], may_replace: bool = True
-) -> bool:
-    """Add a job's slides as running, and say whether they are new to the case."""
+def add(record: CaseRecord, analysis: JobRecord, inputs: Iterable[SlideInput]) -> bool:
+    """Add a job's slides as running, and say whether they are new to the case.
+
+    Format 1, whose jobs have no owner, never said that equal ids replace a slide. So none does.
+    """
+    job, may_replace = analysis.job, bool(analysis.owner)
     if any(slide.job == job.id for slide in record.case.slides):
         return False
     for index, given in enumerate(inputs):
