@@ -65,7 +65,7 @@ def test_the_report_of_an_earlier_job_follows_its_case_and_has_the_link(desk):
 def test_equal_ids_replace_a_slide_which_stays_visible_and_a_milder_one_is_flagged(desk):
     desk.read(CASE, "malignant", "A/1")
     for _ in range(2):  # A further rescan does not clear the flag.
-        desk.read(CASE, "benign", "A/1")
+        assert "result was worse" in desk.read(CASE, "benign", "A/1").notes[0]
         case = desk.GetCase(accession=CASE)
         assert words(case.verdict) == "benign" and case.milder_replacement
     assert [(words(s.result), s.superseded_by) for s in case.slides] == [

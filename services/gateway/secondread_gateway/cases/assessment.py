@@ -113,8 +113,8 @@ def _summarise(
     ]
     if expected.skipped:
         case.notes.append(
-            f"{expected.skipped} of the ordered slides did not have the codes of H&E breast, so the "
-            "case does not wait for them."
+            f"{expected.skipped} of the ordered slides did not have the codes of H&E breast, so "
+            "the case does not wait for them."
         )
 
 

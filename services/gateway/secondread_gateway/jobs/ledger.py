@@ -235,15 +235,16 @@ class Ledger:
         whole = CaseResult(slides=job.result.slides)
         whole.MergeFrom(case.verdict)
 
+        notes = [_WHOLE_CASE] * (case.expected_slides > len(inputs)) + list(case.notes)
+
         def change(latest: JobRecord) -> bool:
-            if latest.completion or latest.deleted or latest.job.result == whole:
+            if latest.completion or latest.deleted:
                 return False
             latest.job.result.CopyFrom(whole)
-            if case.expected_slides > len(inputs) and _WHOLE_CASE not in latest.job.notes:
-                latest.job.notes.append(_WHOLE_CASE)
+            latest.job.notes[:] = dict.fromkeys([*latest.job.notes, *notes])
             return True
 
-        if job.HasField("result") and case.HasField("verdict") and job.result != whole:
+        if job.HasField("result") and case.HasField("verdict") and (notes or job.result != whole):
             update(self.store, job_key(job.id), JobRecord, change)
         if spec and job.HasField("result"):
             self._submit_shadow(record, spec)
