@@ -9,5 +9,5 @@ from secondread_featurizer.stages.measure import load_measurements
 
 
 def describe(request: DescribeRequest, places: IntArray, workspace: Workspace) -> Descriptors:
-    tiles = [load_measurements(tile, workspace) for tile in request.tiles if tile.table]
+    tiles = [load_measurements(tile, workspace, sound=True) for tile in request.tiles if tile.table]
     return nuclei.describe(places, request.squares.side_um, tiles)
