@@ -34,17 +34,18 @@ def test_the_tutorials_correction_removes_the_false_alarms(tmp_path):
     def rows(name):
         return list(csv.DictReader((tmp_path / name).read_text().splitlines()))
 
-    def wrong(model):
+    def not_decided_rightly(model):
         answers = [row for row in rows("final/predictions.csv") if row["method"] == model]
         assert len(answers) == 12
-        return [row["truth"] for row in answers if row["label"] != row["truth"]]
+        return [r["truth"] for r in answers if (r["status"], r["label"]) != ("DECIDED", r["truth"])]
 
     mistakes = {row["slide"]: row for row in rows("review/mistakes.csv")}
     assert {row["truth"] for row in mistakes.values()} == {"benign"}
     assert (tmp_path / "review" / mistakes["S41"]["explanation"]).exists()
     assert len(re.findall(r"^S\d+ +malignant ", printed, re.MULTILINE)) >= 2
     assert "10 of 10 marked regions" in printed and re.search(r"^first +slide +8", printed, re.M)
-    assert wrong("first").count("benign") >= 4 and wrong("second") == []
+    assert not_decided_rightly("first").count("benign") >= 5
+    assert not_decided_rightly("second") == []
     assert len(rows("final/differences.csv")) >= 4
 
 

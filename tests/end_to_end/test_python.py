@@ -165,7 +165,7 @@ def test_every_public_parameter_is_documented(session):
 def test_the_examples_in_docstrings_run(session, cohort, tmp_path, monkeypatch):
     (tmp_path / "demo").symlink_to(cohort.parent)
     monkeypatch.chdir(tmp_path)
-    for name in "connecting", "session", "textons", "jobs", "cases", "research", "views":
+    for name in "connecting", "session", "textons", "jobs", "cases", "models", "research", "views":
         module = importlib.import_module(f"secondread.client.{name}")
         failed, tried = doctest.testmod(module, extraglobs={"session": session})
         assert tried and not failed, name
