@@ -98,6 +98,8 @@ class Analysis:
         request.analysis.slides.extend(outcome.given for outcome in slides)
         with self._runner.job(name, request) as job:
             require_success(job)
+            if self._spec.accession:  # What the case has to say, such as a milder replacement.
+                self._batch.notes += job.notes
             for index, (outcome, result) in enumerate(zip(slides, job.result.slides, strict=True)):
                 folder, destination = self._batch.out / outcome.name, self._folders[outcome.name]
                 destination.download(self._runner.connection, job, folder, f"{index}/")
