@@ -45,6 +45,10 @@ def test_a_case_goes_from_its_slides_to_a_discordant_diagnosis_and_its_reports(
     pages = cli("cases", "fetch", "S27-1", "--out", tmp_path / "fetched").split()
     assert pages == [str(tmp_path / "fetched" / name / "report.html") for name in "12"]
 
+    rescan = [*options, "--specimen", "A", "--slide-id", "1"]
+    cli("analyze", tmp_path / "cancer.jpg", *rescan)
+    assert "replaced one whose result was worse" in cli("analyze", field("re.jpg"), *rescan)
+
     def files(folder):
         found = (path for path in folder.rglob("[!.]*") if path.is_file())
         return {path.relative_to(folder): path.read_bytes() for path in found}
