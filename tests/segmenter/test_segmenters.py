@@ -1,6 +1,7 @@
 import hashlib
 
 import numpy as np
+import onnx
 import pytest
 import shapely
 from PIL import Image
@@ -16,7 +17,10 @@ from secondread_segmenter.nuclei.sampling import sample_region
 from secondread_segmenter.nuclei.tiles import tile_nuclei
 
 FIELD = synthetic.field(True, 3, width_px=411, height_px=333)
-RELEASED_WEIGHTS = ["f665d7e65f8e206564a2bdf48ebaf170eca28bcff16c4468cafc003c43a935e6"]
+RELEASED_WEIGHTS = [
+    "f665d7e65f8e206564a2bdf48ebaf170eca28bcff16c4468cafc003c43a935e6",
+    "1b1d6366c6941275ac9756a8817dd2d3bc778f7ec32459ce187c24cad26d81ec",
+]
 
 
 def fitted(name, rgb=FIELD.rgb):
@@ -158,7 +162,20 @@ def test_every_released_network_is_still_bundled():
         assert hashlib.sha256(weights).hexdigest() == sha256
         assert len(weights) < 5_000_000
         settings = {"name": "network", "version": 1, "weights_sha256": sha256}
-        assert segmenters.restore(settings, {})(FIELD.rgb).any()
+        assert segmenters.restore(settings, {}).label(FIELD.rgb).any()
+
+
+def test_8_bit_weights_outline_what_the_full_ones_do():
+    full, small = (network.segment(FIELD.rgb, network.load(one)) for one in RELEASED_WEIGHTS)
+    assert small.max() == pytest.approx(full.max(), rel=0.02)
+    assert ((small > 0) & (full > 0)).sum() / ((small > 0) | (full > 0)).sum() > 0.98
+
+
+def test_8_bit_weights_cannot_overflow_a_processor_without_vnni():
+    stored = onnx.load(network.weights_path(network.CURRENT_WEIGHTS)).graph.initializer
+    kernels = [onnx.numpy_helper.to_array(one) for one in stored if len(one.dims) == 4]
+    assert {kernel.dtype for kernel in kernels} == {np.dtype(np.int8)}
+    assert 2 * 255 * max(np.abs(kernel.astype(int)).max() for kernel in kernels) < 2**15
 
 
 def test_stain_reaches_its_accuracy(shared):

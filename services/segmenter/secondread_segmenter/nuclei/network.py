@@ -9,17 +9,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
-from secondread.arrays import ByteArray, IntArray
+from secondread.arrays import ByteArray, FloatArray, IntArray
 from secondread.errors import Code, SecondreadError
 from secondread.onnx_sessions import open_session
 from secondread_segmenter.nuclei.watershed import watershed
 
-CURRENT_WEIGHTS = "f665d7e65f8e206564a2bdf48ebaf170eca28bcff16c4468cafc003c43a935e6"
+CURRENT_WEIGHTS = "1b1d6366c6941275ac9756a8817dd2d3bc778f7ec32459ce187c24cad26d81ec"
 """The SHA-256 of the weights that new models get."""
 STRIDE_PX = 8
 """Windows whose corners differ by multiples of this give the same maps."""
+THRESHOLD = 0.52
 WEIGHTS_FOLDER = Path(__file__).with_name("weights")
 
 
@@ -41,13 +43,33 @@ def load(sha256: str) -> Any:
     return open_session(weights)
 
 
+def is_8_bit(session: Any) -> bool:
+    return bool(session.get_inputs()[0].name == "cells")
+
+
 def segment(rgb: ByteArray, session: Any) -> IntArray:
     """A label image of `rgb`, which is (height, width, 3).
 
     The network gives two maps from 0 to 1: the inside of nuclei, and a hill for each nucleus.
     """
     height, width = rgb.shape[:2]
-    padding = (0, 0), (0, -height % STRIDE_PX), (0, -width % STRIDE_PX)
-    planes = np.pad(rgb.transpose(2, 0, 1), padding, "symmetric").astype(np.float32, order="C")
-    inside, hills = session.run(None, {"rgb": planes[None]})[0][0, :, :height, :width]
-    return watershed(inside > 0.52, hills, prominence=0.18, min_peak=0.52)
+    padded = np.pad(rgb, ((0, -height % STRIDE_PX), (0, -width % STRIDE_PX), (0, 0)), "symmetric")
+    inside, hills = _maps(padded, session)[:, :height, :width]
+    return watershed(inside > THRESHOLD, hills, prominence=0.18, min_peak=THRESHOLD)
+
+
+def cells_of(rgb: ByteArray) -> ByteArray:
+    """(height / 2, width / 2, 12): the colours of each 2 × 2 pixels, as 8-bit weights take them."""
+    pairs = np.ascontiguousarray(rgb).reshape(len(rgb), -1).view(np.uint16)
+    rows = [pairs[first::2].reshape(len(rgb) // 2, -1, 3) for first in (0, 1)]
+    return np.asarray(cv2.merge(rows)).view(np.uint8)
+
+
+def _maps(rgb: ByteArray, session: Any) -> FloatArray:
+    """(2, height, width). Full-precision weights take and give planes, and 8-bit ones cells."""
+    if not is_8_bit(session):
+        planes = rgb.transpose(2, 0, 1).astype(np.float32, order="C")
+        return np.asarray(session.run(None, {"rgb": planes[None]})[0][0])
+    cells = session.run(None, {"cells": cells_of(rgb)[None]})[0][0]
+    pairs = cells.view(np.uint64).reshape(*cells.shape[:2], 2, 2).transpose(2, 0, 3, 1)
+    return np.ascontiguousarray(pairs).view(np.float32).reshape(2, *rgb.shape[:2])

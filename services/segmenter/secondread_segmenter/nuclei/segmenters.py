@@ -1,6 +1,7 @@
 """The segmenters by name, and what a model keeps of each: settings and arrays."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,8 +16,6 @@ DEFAULT = "network"
 VERSIONS = {"gmm": 1, "network": 1, "stain": 1}
 """A change to what a segmenter outlines needs a new version: models and caches depend on it."""
 
-Segmenter = Callable[[ByteArray], IntArray]
-"""From (height, width, 3) colours at 0.5 µm per pixel to a label image."""
 Settings = Mapping[str, Any]
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -26,6 +25,14 @@ _MIXTURE_SHAPES = {
     "covariances": (gmm.COMPONENTS, 2, 2),
     "lightness": (),
 }
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    label: Callable[[ByteArray], IntArray]
+    """From (height, width, 3) colours at 0.5 µm per pixel to a label image."""
+    margin_px: int = 64
+    """Around a tile: room for half a nucleus, and for what `label` looks at around it."""
 
 
 def fit(name: str, sample: Callable[[], ByteArray], seed: int) -> tuple[Settings, Arrays]:
@@ -56,13 +63,15 @@ def restore(settings: Settings, arrays: Arrays) -> Segmenter:
             Code.NOT_READY,
         )
     if name == "network":
-        return partial(network.segment, session=network.load(str(settings.get("weights_sha256"))))
+        session = network.load(str(settings.get("weights_sha256")))
+        label = partial(network.segment, session=session)
+        return Segmenter(label, margin_px=48) if network.is_8_bit(session) else Segmenter(label)
     if name == "stain":
-        return stain.segment
+        return Segmenter(stain.segment)
     if not _is_mixture(arrays):
         raise SecondreadError("The model's colour mixture is damaged. Copy the model again.")
     mixture = gmm.Mixture(arrays["weights"], arrays["means"], arrays["covariances"])
-    return partial(gmm.segment, mixture=mixture, lightness=float(arrays["lightness"]))
+    return Segmenter(partial(gmm.segment, mixture=mixture, lightness=float(arrays["lightness"])))
 
 
 def _is_mixture(arrays: Arrays) -> bool:

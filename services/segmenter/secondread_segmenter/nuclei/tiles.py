@@ -9,8 +9,6 @@ from secondread_segmenter.nuclei.network import STRIDE_PX
 from secondread_segmenter.nuclei.segmenters import Segmenter
 
 MPP = 0.5
-MARGIN_PX = 64
-"""Room for half a nucleus, and for all that a segmenter looks at around it."""
 MIN_AREA_UM2 = 5.0
 MAX_LENGTH_UM = 40.0
 
@@ -19,15 +17,16 @@ def tile_nuclei(
     read: Callable[[Window], ByteArray], frame: Frame, tile: Window, segmenter: Segmenter
 ) -> Nuclei:
     """The nuclei whose centroid is in `tile`, whole even where they cross its edge."""
-    left_px, top_px = MARGIN_PX + tile.x_px % STRIDE_PX, MARGIN_PX + tile.y_px % STRIDE_PX
+    margin_px = segmenter.margin_px
+    left_px, top_px = margin_px + tile.x_px % STRIDE_PX, margin_px + tile.y_px % STRIDE_PX
     window = Window(
         tile.x_px - left_px,
         tile.y_px - top_px,
-        left_px + tile.width_px + MARGIN_PX,
-        top_px + tile.height_px + MARGIN_PX,
+        left_px + tile.width_px + margin_px,
+        top_px + tile.height_px + margin_px,
         MPP,
     ).clipped(frame.whole(MPP))
-    nuclei = Nuclei.from_labels(segmenter(read(window)), window)
+    nuclei = Nuclei.from_labels(segmenter.label(read(window)), window)
     lengths_um = nuclei.boxes[:, 2:].max(axis=1) * MPP
     plausible = (nuclei.areas_um2 >= MIN_AREA_UM2) & (lengths_um <= MAX_LENGTH_UM)
     return nuclei.select(plausible & nuclei.centred_in(tile))
