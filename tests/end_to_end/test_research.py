@@ -200,3 +200,15 @@ def test_calibrating_leaves_out_whom_the_model_has_seen_and_keeps_its_warning(
         session.evaluate(
             write_table(tmp_path / "c.csv", fresh[1:]), tmp_path, model=calibrated.sha256
         )
+
+
+def test_suggestions_on_a_slide_are_polygons_and_include_its_lesion(session, model, tmp_path):
+    slide = tmp_path / "slide.tiff"
+    (lesion,) = synthetic.write_slide(slide, width_px=2304, height_px=2304, lesions=1)
+    table = write_table(tmp_path / "c.csv", [{"path": slide, "label": "benign"}])
+    found, _ = session.suggest(table, tmp_path / "out", model=model, count=4)
+
+    assert math.dist((found[0].x, found[0].y), lesion.centre_px) < lesion.size_px
+    assert "on a slide that is benign" in found[0].why
+    outlines = json.loads(found[0].outlines.read_text())["features"]
+    assert [shapely.geometry.shape(one["geometry"]).area > 0 for one in outlines] == [True] * 4

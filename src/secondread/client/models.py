@@ -46,8 +46,8 @@ class Models:
             return self.get(str(model))
         with naming(model):
             path = self._starter() if model == "starter" else Path(model)
-            if not os.path.lexists(path) and (held := self._named(str(model))):
-                return held
+            if not os.path.lexists(path):
+                return self._named(str(model))
             data = read_bytes(path, MAX_MODEL_BYTES, "Check that it is a model.")
             try:
                 return self.get(hashlib.sha256(data).hexdigest())
@@ -92,7 +92,7 @@ class Models:
         request = pb.SetDefaultModelRequest(sha256=self.add(model).sha256)
         return self._connection.call(self._stub.SetDefaultModel, request)
 
-    def _named(self, name: str) -> Model | None:
+    def _named(self, name: str) -> Model:
         """The one model with this name, or whose hash starts so."""
         found = [
             model
@@ -102,7 +102,13 @@ class Models:
         if len(found) > 1:
             hashes = ", ".join(model.sha256[:12] for model in found)
             raise SecondreadError(f"{len(found)} models have this name. Give a hash: {hashes}.")
-        return found[0] if found else None
+        if not found:
+            raise SecondreadError(
+                "There is no such file, and no model of that name. Check the path, or see "
+                "`secondread models list`.",
+                Code.NOT_FOUND,
+            )
+        return found[0]
 
     def _starter(self) -> Path:
         if not STARTER_WITH_ENCODER.exists():

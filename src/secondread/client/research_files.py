@@ -46,8 +46,8 @@ figure:first-child img { outline: 3px solid #1b1f24 }
 </style>
 <h1>Training patches like region {{ region.id }} of {{ slide }}</h1>
 <p><strong>This page shows other patients' tissue. Do not file it with the case.</strong></p>
-<p>Model {{ model }}. Each class is that of the patch's whole slide or core. A distance of 0 is
-identical, and unrelated tissue is near 1.4.</p>
+<p>Model {{ model }}. Each class is that of the patch's whole slide or core. Distances are in
+standard deviations of the training patches.</p>
 <main>
 <figure><img alt="The region" src="data:image/jpeg;base64,{{ encoded(picture) }}">
 <figcaption><strong>This region</strong><br>score {{ "%.2f" | format(region.score) }}</figcaption>

@@ -35,6 +35,7 @@ from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen
 
 _COUNT = 20
+_LITTLE_WORTH = 0.25
 _MOST_CANDIDATES = 20_000
 _MOST_SQUARES, _PIECE_SQUARES = 9, 2
 _SHAPES = np.array([feature.group == "morphology" for feature in FEATURES])
@@ -128,6 +129,7 @@ def _candidates(
                 (score / 2, "It looks suspicious, and no mark says that it is."),
                 (score * mildest, f"It looks suspicious, on a slide that is {owner.label}."),
             )
+            why = why if worth >= _LITTLE_WORTH else "It is typical of tissue that has no marks."
             where = index, owner.patient, region, in_pixels(outline, frame)
             yield Candidate(*where, score, worth, why, values)
 
@@ -150,7 +152,8 @@ def _pieces(
         corners, groups = np.unique(places, axis=0, return_inverse=True)
         boxes = shapely.box(*np.hstack([corners, corners + 1]).T * _PIECE_SQUARES * grid.side_um)
         squares = np.split(own[np.argsort(groups)], np.cumsum(np.bincount(groups))[:-1])
-        cut = zip(shapely.intersection(boxes, outline), squares, strict=True)
+        areas = shapely.buffer(shapely.intersection(boxes, outline), 0)  # Without stray lines.
+        cut = zip(areas, squares, strict=True)
         pieces += [(row.region.id, part, inside) for part, inside in cut]
     members = {number: inside for number, (_, _, inside) in enumerate(pieces)}
     means = region_means(run, replace(grid, members=members), WEIGHING_BLOCK)
