@@ -208,7 +208,7 @@ def test_suggestions_on_a_slide_are_polygons_and_include_its_lesion(session, mod
     table = write_table(tmp_path / "c.csv", [{"path": slide, "label": "benign"}])
     found, _ = session.suggest(table, tmp_path / "out", model=model, count=4)
 
-    assert math.dist((found[0].x, found[0].y), lesion.centre_px) < lesion.size_px
-    assert "on a slide that is benign" in found[0].why
+    alarms = [(one.x, one.y) for one in found if "on a slide that is benign" in one.why]
+    assert alarms and all(math.dist(at, lesion.centre_px) < lesion.size_px for at in alarms)
     outlines = json.loads(found[0].outlines.read_text())["features"]
     assert [shapely.geometry.shape(one["geometry"]).area > 0 for one in outlines] == [True] * 4
