@@ -49,7 +49,7 @@ def coverage_of(rgb: ByteArray) -> Coverage:
         at = tile.within(whole)
         none = Nuclei.from_labels(scanned[at].astype(np.int32), tile)
         measured = measure_tile(lambda window: rgb[window.within(whole)], whole, tile, none)
-        tiles.append(map_sight(rgb[at], scanned[at], MPP, measured))
+        tiles.append(map_sight(rgb[at], scanned[at], MPP, measured).cover)
     seen = seen_map(find_tissue(overview, frame), tiles, ())
     return measure(seen, np.zeros(seen.cover.shape, np.bool_), 1, from_frame(frame))
 

@@ -85,15 +85,14 @@ def _near_spoilt(found: TissueMap) -> BoolArray:
     wide = wider_than(bridged(blur, _SMEAR_UM, SIGHT_MPP), _BLEMISH_UM, SIGHT_MPP)
     wide[[0, -1]] |= blur[[0, -1]]  # The rest of it may lie in the next tile.
     wide[:, [0, -1]] |= blur[:, [0, -1]]
-    return (
-        blur | grown(wide, _RIM_UM, SIGHT_MPP) | grown(found.unread & ~blur, SIGHT_MPP, SIGHT_MPP)
-    )
+    near = grown(wide, _RIM_UM, SIGHT_MPP) | grown(found.unread & ~blur, SIGHT_MPP, SIGHT_MPP)
+    return np.asarray(blur | near)
 
 
 def _masses(found: TissueMap, red: FloatArray, veiled: FloatArray) -> BoolArray:
     """By haematoxylin's density: that of `red` under blur, and `veiled` under the rest."""
     sharp = red[found.cover == Cover.TISSUE.value]
-    least = max(_MASS_RED, np.median(sharp) + _MASS_EXCESS if len(sharp) else 0)
+    least = max(_MASS_RED, float(np.median(sharp)) + _MASS_EXCESS if len(sharp) else 0)
     blur = found.cover == Cover.BLUR.value
     dense = np.where(blur, cv2.blur(red, (2, 2)) > least, cv2.blur(veiled, (3, 3)) > _MASS_VEILED)
     return wider_than(dense, _MASS_UM, SIGHT_MPP) & found.unread

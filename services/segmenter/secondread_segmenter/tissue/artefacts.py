@@ -73,7 +73,8 @@ def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:
     if not stained.any():
         return folds
     typical = float(np.median(rgb[..., 1][stained])) / 255
-    dark = tissue & (rgb[..., 1] < 255 * min(typical**_FOLD_DENSITY, 0.5))
+    green = cv2.medianBlur(np.ascontiguousarray(rgb[..., 1]), 5)  # Real layers are patchy.
+    dark = tissue & (green < 255 * min(typical**_FOLD_DENSITY, 0.6))
     ribbons = wider_than(dark, _FOLD_WIDTH_UM, mpp)
     for box, piece in pieces(ribbons, _FOLD_WIDTH_UM * _FOLD_LENGTH_UM, mpp):
         ribbon = _is_ribbon(piece, mpp)
