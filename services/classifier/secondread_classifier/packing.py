@@ -117,6 +117,7 @@ def _try_out(model: Model | PatchModel) -> None:
             _require(min(model.layout.widths, default=1) > 0)
             square = _one_square(dict(zip(model.layout.blocks, model.layout.widths, strict=True)))
             _require(model.layout.empty.shape == (columns,))
+            _require(model.layout.bounds.shape == (2, columns))
             for scorer, evidence in zip(model.scorers, model.evidence(square), strict=True):
                 _require(evidence.pooled.shape == scorer.mild.shape == (classes - 1,))
             verdict = model.judge(square, [np.zeros(1, int)], True).bag

@@ -1,7 +1,7 @@
 """Fit `auto`: its two scorers, then their calibration and guards from held-out patients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -27,6 +27,8 @@ from secondread_classifier.sources import Evidence
 
 LEAST_GAIN = 0.01  # In log loss, for a later candidate to take over.
 _SEPARATED = 0.998  # An AUC.
+_LEAST_FOCUS = 0.4, 0.25  # Of the way to the worse class: by the whole score, and by cytology.
+_CELLULAR = 5  # The weight of a square whose features are more than those of a nucleus or two.
 _CLEARLY_LESS = 0.9
 _KEPT_NUMBERS = 40_000_000  # Of all the bags' fields together.
 _KEPT_FIELDS = 16, 2000  # Of one bag.
@@ -37,7 +39,8 @@ _KEPT_PATCHES = 2000, 1_500_000  # Of all the bags together: so many, or so many
 class _Fit:
     """One candidate for one step, as fitted to each fold's complement and then to every bag.
 
-    `scorers` are those of the model's two that it is a candidate for.
+    `weights` is (folds + 1, 2, dimensions): of the whole score, and of cytology alone. `scorers`
+    are those of the model's two that it is a candidate for.
     """
 
     candidate: Candidate
@@ -57,7 +60,7 @@ def train_patches(
     patients: IntArray,
 ) -> tuple[PatchModel, Scores, list[Search]]:
     """The model, its held-out scores, and what it chose."""
-    layout = _layout(features, list(compress(cohort, labels == 0)))
+    layout = _layout(features, cohort, labels)
     fields = int(np.clip(_KEPT_NUMBERS // (layout.size * len(cohort)), *_KEPT_FIELDS))
     patches = max(min(_KEPT_PATCHES[0], _KEPT_PATCHES[1] // layout.size) // len(cohort), 1)
     samples = [
@@ -67,21 +70,15 @@ def train_patches(
     folds = patient_folds(labels, patients, INNER_FOLDS, seed)
     fits = _fit_all(Trainer(layout, samples, labels, patients, seed), cohort, folds, len(classes))
 
-    # The only patient of a class is in no fold, and is scored by the final fit.
-    fold_of = np.argmax([*folds, np.ones(len(cohort))], axis=0)
-    scores = [
-        layout.project(bag, np.column_stack([fit.weights[fold] for fit in fits]))
-        + np.pad([fit.biases[fold] for fit in fits], (0, len(fits)))
-        for bag, fold in zip(cohort, fold_of, strict=True)
-    ]
-    mild = labels[:, None] <= np.array([fit.step for fit in fits])
-    scatter = Scatter.fit(cohort, scores, np.tile(mild, 2))
+    scores = _held_out_scores(layout, fits, cohort, folds)
+    levels = np.array([bag.level(own) for bag, own in zip(cohort, scores, strict=True)])
+    past = labels[:, None] - np.tile([fit.step for fit in fits], 2)
+    equally = bag_weights(labels, patients)[:, None]
+    usual, worse = (np.average(levels, 0, own * equally) for own in (past <= 0, past == 1))
+    least = np.repeat(_LEAST_FOCUS, len(fits)) * np.maximum(worse - usual, 1e-6)
+    scatter = Scatter.fit(cohort, scores, past <= 0, least)
     found = [Scored.of(s, scatter.find(bag, s)) for bag, s in zip(cohort, scores, strict=True)]
     pooled = np.array([one.pooled for one in found])
-    levels = np.array(
-        [np.average(s, axis=0, weights=bag.weights) for bag, s in zip(cohort, scores, strict=True)]
-    )[:, : len(fits)]
-    usual = np.average(levels, axis=0, weights=mild * bag_weights(labels, patients)[:, None])
 
     noise, steps = (scatter.spread * scatter.tail)[: len(fits)], range(len(classes) - 1)
     choices = [
@@ -90,9 +87,8 @@ def train_patches(
     ]
     scorers, held_out, looks = [], [], [looks_of(bag) for bag in cohort]
     for own in ([index for index, _ in chosen] for chosen in choices):
-        weights = np.column_stack([fits[index].weights[-1] for index in own])
-        biases = np.array([fits[index].biases[-1] for index in own])
         both = [*own, *(index + len(fits) for index in own)]
+        weights, biases = (one[..., both] for one in _stacked(fits, -1))
         scorers.append(PatchScorer(weights, biases, usual[own], scatter[both]))
         evidence = [
             Evidence(one.pooled[own], one.alarm[own], bag.origins, look)
@@ -118,12 +114,20 @@ def _morphology(blocks: Sequence[str]) -> tuple[str, ...]:
     return tuple(feature.name for feature in columns if feature.group == "morphology")
 
 
-def _layout(features: str, mildest: Sequence[Squares]) -> Layout:
+def _layout(features: str, cohort: Sequence[Squares], labels: IntArray) -> Layout:
     """A square with no nuclei is taken to be like the mildest class's nuclei on average."""
-    learnt, widths = LEARNT_BLOCKS[features], mildest[0].widths
+    learnt, widths = LEARNT_BLOCKS[features], cohort[0].widths
     columns, blocks = _morphology(learnt), tuple(name for name in learnt if name in widths)
-    means = [bag.means([WEIGHT, *columns], 0 * bag.images)[0, 1:] for bag in mildest]
-    return Layout(columns, np.mean(means, axis=0), blocks, tuple(widths[name] for name in blocks))
+    names, ranges = [WEIGHT, *columns], []
+    means = [bag.means(names, 0 * bag.images)[0, 1:] for bag in compress(cohort, labels == 0)]
+    for bag in cohort:
+        cellular = bag.named[WEIGHT] >= min(_CELLULAR, bag.named[WEIGHT].max())
+        values = np.column_stack([bag.named[name][cellular] for name in names])[:, 1:]
+        ranges.extend((values.min(axis=0), values.max(axis=0)))
+    bounds = np.array([np.min(ranges, axis=0), np.max(ranges, axis=0)])
+    return Layout(
+        columns, np.mean(means, axis=0), bounds, blocks, tuple(widths[name] for name in blocks)
+    )
 
 
 def _fit_all(
@@ -136,9 +140,30 @@ def _fit_all(
         home, away = trainer.candidates(step, sizes)
         for candidate in dict.fromkeys(home + away):
             scorers = [HOME] * (candidate in home) + [AWAY] * (candidate in away)
-            weights, biases = zip(*(trainer.fit(candidate, step, s) for s in subsets), strict=True)
-            fits.append(_Fit(candidate, step, scorers, np.array(weights), np.array(biases)))
+            twins = candidate, replace(candidate, cytology=True)
+            found = [trainer.fit(one, step, subset) for subset in subsets for one in twins]
+            weights, biases = (np.array(part) for part in zip(*found, strict=True))
+            shape = len(subsets), len(twins)
+            fits.append(
+                _Fit(candidate, step, scorers, weights.reshape(*shape, -1), biases.reshape(shape))
+            )
     return fits
+
+
+def _stacked(fits: Sequence[_Fit], fold: int) -> tuple[FloatArray, FloatArray]:
+    """One fold's weights and biases: every fit's whole score, and then every fit's cytology."""
+    pairs = [(fit.weights[fold, twin], fit.biases[fold, twin]) for twin in (0, 1) for fit in fits]
+    return np.column_stack([one for one, _ in pairs]), np.array([one for _, one in pairs])
+
+
+def _held_out_scores(
+    layout: Layout, fits: Sequence[_Fit], cohort: Sequence[Squares], folds: Sequence[BoolArray]
+) -> list[FloatArray]:
+    """The only patient of a class is in no fold, and is scored by the final fit."""
+    by_fold = [_stacked(fits, fold) for fold in range(len(folds) + 1)]
+    fold_of = np.argmax([*folds, np.ones(len(cohort))], axis=0)
+    pairs = zip(cohort, (by_fold[fold] for fold in fold_of), strict=True)
+    return [layout.project(bag, weights) + biases for bag, (weights, biases) in pairs]
 
 
 def _choose(

@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 from secondread.arrays import BoolArray, FloatArray, IntArray
 from secondread.blocks import BLOCKS
-from secondread.square_features import SIZES
+from secondread.square_features import CYTOLOGY, SIZES
 from secondread_classifier.bags import Bags, bag_weights, moments
 from secondread_classifier.learners.atypia import expected_weights
 from secondread_classifier.learners.base import Lesson
@@ -32,7 +32,8 @@ _MISMEASURED = 0.05  # A source's stated resolution varies by about this much.
 @dataclass(frozen=True)
 class Candidate:
     """`ridge` pulls the weights towards `prior` times the grading criteria. `steadiness` is what it
-    costs that a milder bag's patches differ, beside a bag's own error. `sizes` reads absolute size.
+    costs that a milder bag's patches differ, beside a bag's own error. `sizes` reads absolute size,
+    and `cytology` reads only what can be told of single nuclei.
     """
 
     name: str
@@ -41,11 +42,12 @@ class Candidate:
     steadiness: float
     sizes: bool = True
     focal: bool = False
+    cytology: bool = False
 
 
 TEXTBOOK = Candidate("textbook", ridge=0.05, prior=1, steadiness=0.1)
 FLEXIBLE = Candidate("flexible", ridge=0.003, prior=0.2, steadiness=0.01)
-SHARP = Candidate("sharp", ridge=0.001, prior=0, steadiness=1)
+SHARP = Candidate("sharp", ridge=0.001, prior=0, steadiness=5)
 FOCAL = Candidate("focal", ridge=0.005, prior=0, steadiness=0.3, focal=True)
 
 
@@ -78,8 +80,7 @@ class Trainer:
         self._marked = self._scaled(np.vstack([sample.marked for sample in samples]))
         self._marks = np.concatenate([sample.marks for sample in samples])
         self._mark_owners = np.repeat(np.arange(len(samples)), [len(s.marks) for s in samples])
-        self._sized = np.zeros(layout.size, bool)
-        self._sized[: len(layout.columns)] = np.isin(layout.columns, [f.name for f in SIZES])
+        self._sized, self._cytology = layout.among(SIZES), layout.among(CYTOLOGY)
 
     def candidates(self, step: int, sizes: bool) -> tuple[list[Candidate], list[Candidate]]:
         """Those worth trying for slides like the cohort's, and for slides from elsewhere.
@@ -135,16 +136,18 @@ class Trainer:
         centre, middle = (np.average(one, axis=0, weights=weights) for one in (rows, targets))
 
         strays = np.concatenate(self._strays[bags & (self._labels <= step)])
-        rescaled = self._sized * self._centre * self._gain * 2 * _MISMEASURED
-        read = ~self._sized | candidate.sizes
-        design = np.vstack([rows - centre, strays, rescaled], dtype=np.float32) * read
+        error = 0 if candidate.cytology else 2 * _MISMEASURED  # That is only compared within a bag.
+        rescaled = self._sized * self._centre * self._gain * error
+        read = (~self._sized | candidate.sizes) & (self._cytology | (not candidate.cytology))
+        design = np.vstack([rows - centre, strays, rescaled], dtype=np.float32)[:, read]
         wanted = np.pad(targets - middle, (0, len(strays) + 1))
         weights = np.concatenate(
             [weights, np.full(len(strays), candidate.steadiness / len(strays)), [1]]
         )
-        prior = candidate.prior * self._prior * read
+        slopes = candidate.prior * self._prior * read
         ridge = Ridge(candidate.ridge, fit_intercept=False, solver="cholesky")
-        slopes = prior + ridge.fit(design, wanted - design @ prior, weights).coef_
+        if read.any():
+            slopes[read] += ridge.fit(design, wanted - design @ slopes[read], weights).coef_
         return slopes, float(middle - centre @ slopes)
 
     def _scaled(self, values: FloatArray) -> FloatArray:

@@ -17,6 +17,7 @@ from secondread_classifier.patches.squares import FIELD, PATCH, WIDEST, Squares
 SIDES = (1, PATCH, FIELD, WIDEST)
 QUIET = 0.95  # The share of milder bags that have no focus.
 _NORMAL_MEDIAN = 0.6745  # Of the absolute value of a standard normal variable.
+_TELLING = 20  # The least weight of a window that moves a verdict, in epithelial nuclei.
 _LEAST_TAIL = 1.15
 _DECAY = 0.3, 0.7  # Independent squares would give 1, and squares that all vary together 0.
 
@@ -39,16 +40,24 @@ class Scatter:
 
     A window of `weight` has the standard deviation `spread`. The variance of a heavier one falls
     with the power `decay` of its weight. Real scores stray `tail` times as far as normal ones
-    would. All are (scores,).
+    would. A focus is at least `least` above the level, however even milder tissue is. All are
+    (scores,).
     """
 
     weight: FloatArray
     spread: FloatArray
     decay: FloatArray
     tail: FloatArray
+    least: FloatArray
 
     @classmethod
-    def fit(cls, bags: Sequence[Squares], scores: Sequence[FloatArray], mild: BoolArray) -> Self:
+    def fit(
+        cls,
+        bags: Sequence[Squares],
+        scores: Sequence[FloatArray],
+        mild: BoolArray,
+        least: FloatArray,
+    ) -> Self:
         """From each bag's (n, scores) held-out scores. `mild` is (bags, scores): which count."""
         pairs = list(zip(bags, scores, strict=True))
         sums = np.array([[_moments(*pair, side) for side in SIDES[:3]] for pair in pairs])
@@ -57,7 +66,7 @@ class Scatter:
         wide = np.where(freedom[2] > 0.4 * total[2], 2, 1), np.arange(mild.shape[1])
         growth = np.log(np.maximum(weight[wide] / weight[0], 1.1))
         decay = np.clip(np.log(variance[0] / variance[wide]) / growth, *_DECAY)
-        normal = cls(weight[0], np.sqrt(variance[0]), decay, np.ones(len(decay)))
+        normal = cls(weight[0], np.sqrt(variance[0]), decay, np.ones(len(decay)), least)
         alarms = np.array([normal.find(*pair).alarm for pair in pairs])
         tails = np.nanquantile(np.where(mild, alarms, np.nan), QUIET, axis=0)
         return replace(normal, tail=np.maximum(tails, _LEAST_TAIL))
@@ -67,14 +76,16 @@ class Scatter:
 
     def find(self, bag: Squares, scores: FloatArray) -> Foci:
         """`scores` is (n, scores)."""
-        level = np.average(scores, axis=0, weights=bag.weights)
+        level = bag.level(scores)
         excess, alarm = np.zeros(len(level)), np.zeros(len(level))
         squares, restless = np.zeros(scores.shape, bool), self._restlessness(bag, scores)
         for side, weights, above in _windows(bag, scores, SIDES):
             tries = 8 + np.minimum(bag.weights, 1).sum() / side
             chance = self.tail * self._spread_at(weights) * np.sqrt(2 * np.log(tries))
             if side >= FIELD:  # A smaller focus is enough for doubt, but not for a diagnosis.
-                excess = np.maximum(excess, _shrunk(above, chance * restless).max(axis=(0, 1)))
+                sure = _shrunk(above, np.maximum(chance * restless, self.least))
+                excess = np.maximum(excess, (sure * (weights >= _TELLING)).max(axis=(0, 1)))
+            chance = np.maximum(chance, self.least)
             alarm = np.maximum(alarm, (above / chance).max(axis=(0, 1)))
             if side <= PATCH and (above > chance).any():
                 squares |= bag.over_windows((above > chance).astype(float), side) > 0
@@ -103,7 +114,7 @@ def _windows(
     bag: Squares, scores: FloatArray, sides: Sequence[int]
 ) -> Iterator[tuple[int, FloatArray, FloatArray]]:
     """Each side, with its windows' weights and how far their means are above the bag's."""
-    above = scores - np.average(scores, axis=0, weights=bag.weights)
+    above = scores - bag.level(scores)
     values = np.column_stack([np.ones(len(bag)), above]) * bag.weights[:, None]
     for side in sides:
         sums = bag.window_sums(values, side)

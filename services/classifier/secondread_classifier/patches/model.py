@@ -116,10 +116,10 @@ class PatchModel:
     ) -> dict[int, Explanation]:
         """For the patch around each chosen square."""
         layout, references = self.layout, self.references
-        named = bag.select(layout.columns, layout.empty)
+        named = layout.named(bag)
         table = np.column_stack([np.ones(len(bag)), scores, named])
         sums = np.hstack([bag.around(column[:, None], PATCH)[chosen] for column in table.T])
-        patches, level = sums / sums[:, :1], np.average(table, axis=0, weights=bag.weights)
+        patches, level = sums / sums[:, :1], bag.level(table)
         steps, middle = scores.shape[1], np.median(heat[chosen, 0]) if chosen else 0
 
         explanations = {}

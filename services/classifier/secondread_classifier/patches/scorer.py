@@ -1,6 +1,6 @@
 """A linear score of each square, from a model's descriptor blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +8,12 @@ import numpy as np
 from secondread.arrays import BoolArray, FloatArray
 from secondread.blocks import BLOCKS
 from secondread.errors import SecondreadError
-from secondread.square_features import CYTOLOGY
+from secondread.features import Feature
+from secondread.square_features import CYTOLOGY, WEIGHT
 from secondread_classifier.patches.foci import Foci, Scatter
-from secondread_classifier.patches.squares import FIELD, PATCH, Squares
+from secondread_classifier.patches.squares import EMPTY_WEIGHT, FIELD, PATCH, Squares
 
+_ARRANGED_WEIGHT = 1.0  # A square with so many nuclei shows half of how they are arranged.
 _DOUBT_WEIGHT = 1.5  # In the heat map, so many ordinary nuclei are added to every window.
 
 
@@ -19,11 +21,13 @@ _DOUBT_WEIGHT = 1.5  # In the heat map, so many ordinary nuclei are added to eve
 class Layout:
     """The dimensions that a model reads: its named `columns`, then the vectors of its `blocks`.
 
-    `empty` is (columns,): what a square with no nuclei is taken to have.
+    `empty` is (columns,): what a square with no nuclei is taken to have. `bounds` is (2, columns):
+    the range of training's tissue, beyond which a value says nothing more.
     """
 
     columns: tuple[str, ...]
     empty: FloatArray
+    bounds: FloatArray
     blocks: tuple[str, ...]
     widths: tuple[int, ...]
 
@@ -31,12 +35,24 @@ class Layout:
     def size(self) -> int:
         return len(self.columns) + sum(self.widths)
 
-    def pieces(self, bag: Squares) -> Iterator[tuple[slice, slice, FloatArray]]:
-        """The bag's (squares, dimensions) matrix, as pieces with their rows and columns."""
+    def among(self, features: Sequence[Feature]) -> BoolArray:
+        """(dimensions,): which are these features."""
+        own = np.isin(self.columns, [feature.name for feature in features])
+        return np.pad(own, (0, sum(self.widths)))
+
+    def named(self, bag: Squares) -> FloatArray:
+        """(n, columns). A nucleus or two have their cytology, but no arrangement to speak of."""
         if missing := set(self.columns) - set(bag.named):
             raise SecondreadError(f"The model reads {min(missing)}, which this release lacks.")
+        values = np.array([bag.named[name] for name in self.columns]).reshape(-1, len(bag)).T
+        doubt = np.where(self.among(CYTOLOGY)[: len(self.columns)], EMPTY_WEIGHT, _ARRANGED_WEIGHT)
+        own = bag.named[WEIGHT][:, None] / (bag.named[WEIGHT][:, None] + doubt)
+        return np.asarray(self.empty + own * (np.clip(values, *self.bounds) - self.empty))
+
+    def pieces(self, bag: Squares) -> Iterator[tuple[slice, slice, FloatArray]]:
+        """The bag's (squares, dimensions) matrix, as pieces with their rows and columns."""
         first = len(self.columns)
-        yield slice(None), slice(first), bag.select(self.columns, self.empty)
+        yield slice(None), slice(first), self.named(bag)
         for name, width in zip(self.blocks, self.widths, strict=True):
             if bag.widths.get(name) != width:
                 raise SecondreadError(
@@ -50,16 +66,10 @@ class Layout:
             first += width
 
     def project(self, bag: Squares, weights: FloatArray) -> FloatArray:
-        """(n, 2 s) from (dimensions, s) weights: each whole score, then its cytology alone.
-
-        The second finds atypical cells that are too few or too scattered to change the first.
-        """
-        cytology = np.zeros(self.size, bool)
-        cytology[: len(self.columns)] = np.isin(self.columns, [f.name for f in CYTOLOGY])
-        both = np.hstack([weights, weights * cytology[:, None]])
-        scores = np.zeros((len(bag), both.shape[1]))
+        """(n, scores) from (dimensions, scores) weights."""
+        scores = np.zeros((len(bag), weights.shape[1]))
         for rows, columns, values in self.pieces(bag):
-            scores[rows] += values @ both[columns].astype(values.dtype)
+            scores[rows] += values @ weights[columns].astype(values.dtype)
         return scores
 
 
@@ -74,7 +84,7 @@ class Scored:
 
     @classmethod
     def of(cls, scores: FloatArray, found: Foci) -> "Scored":
-        """From the two halves that `Layout.project` gives."""
+        """From (n, 2 × steps) scores: the whole ones, and then those of cytology alone."""
         steps = scores.shape[1] // 2
         alarm = found.alarm.reshape(2, steps).max(axis=0)
         foci = found.squares[:, :steps] | found.squares[:, steps:]
@@ -83,7 +93,11 @@ class Scored:
 
 @dataclass(frozen=True)
 class PatchScorer:
-    """`weights` is (dimensions, steps). `mild` is (steps,): the score of usual milder tissue."""
+    """`weights` is (dimensions, 2 × steps): each step's whole score, then its cytology alone.
+
+    The second finds atypical cells that are too few or too scattered to change the first. `mild` is
+    (steps,): the whole score of usual milder tissue.
+    """
 
     weights: FloatArray
     biases: FloatArray
@@ -91,7 +105,7 @@ class PatchScorer:
     scatter: Scatter
 
     def score(self, layout: Layout, bag: Squares) -> Scored:
-        scores = layout.project(bag, self.weights) + np.pad(self.biases, (0, len(self.biases)))
+        scores = layout.project(bag, self.weights) + self.biases
         return Scored.of(scores, self.scatter.find(bag, scores))
 
     def heat(self, bag: Squares, scores: FloatArray) -> FloatArray:

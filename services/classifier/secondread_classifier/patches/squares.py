@@ -47,11 +47,9 @@ class Squares:
     def nuclei(self) -> FloatArray:
         return self.named[COUNT]
 
-    def select(self, columns: Sequence[str], empty: FloatArray) -> FloatArray:
-        """(n, columns), with the values `empty` for squares that have no nuclei."""
-        values = np.array([self.named[name] for name in columns]).reshape(-1, len(self)).T
-        own = (self.named[WEIGHT] / (self.named[WEIGHT] + EMPTY_WEIGHT))[:, None]
-        return np.asarray(empty + own * (values - empty))
+    def level(self, scores: FloatArray) -> FloatArray:
+        """(n, c) to (c,): the weighted mean."""
+        return np.asarray(self.weights @ scores / self.weights.sum())
 
     def means(self, columns: Sequence[str], groups: IntArray) -> FloatArray:
         """(groups, columns): means over the nuclei in each group of squares."""
