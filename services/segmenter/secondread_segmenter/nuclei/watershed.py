@@ -41,39 +41,78 @@ def watershed(
     levels = np.clip(height.ravel()[pixels] * _STEPS, 0, 65535).astype(np.uint16)
     order = np.argsort(~levels, kind="stable")
     labels = np.zeros(mask.shape, np.int32)
-    _flood(labels, pixels[order], levels[order], float(prominence * _STEPS), min_peak * _STEPS)
+    ranks, near = _neighbours(labels, pixels, order)
+    names = _flood(ranks, near, order, levels[order], float(prominence * _STEPS), min_peak * _STEPS)
+    labels.ravel()[pixels] = names
     return labels
 
 
 @kernel()
+def _neighbours(scratch: IntArray, pixels: IntArray, order: IntArray) -> tuple[IntArray, IntArray]:
+    """Each pixel's rank from the top, and (n, 4) those of its higher neighbours, or else its own.
+
+    `pixels` are flat indices, in reading order. `scratch` is an image of zeros.
+    """
+    columns, flat, count = scratch.shape[1], scratch.ravel(), len(pixels)
+    ranks, near = np.empty(count, np.uint32), np.empty((count, 4), np.uint32)
+    for rank in range(count):
+        ranks[order[rank]] = rank
+    for i in range(count):
+        flat[pixels[i]] = count - ranks[i]  # So that the background is lower than all.
+    row_start = 0
+    for i, at in enumerate(pixels):
+        while at >= row_start + columns:
+            row_start += columns
+        above = at - columns if row_start else at
+        below = at + columns if row_start + columns < len(flat) else at
+        left, right = max(at - 1, row_start), min(at + 1, row_start + columns - 1)
+        for k, beside in enumerate((above, left, right, below)):
+            near[i, k] = count - max(flat[np.uint64(beside)], flat[np.uint64(at)])
+    return ranks, near
+
+
+@kernel()
 def _flood(
-    labels: IntArray, pixels: IntArray, levels: IntArray, prominence: float, min_peak: float
-) -> None:
-    """`pixels` are flat indices, highest first. A hill is named by its peak's rank among them."""
-    rows, columns = labels.shape
-    parent = np.arange(len(pixels) + 1)
-    for rank in range(1, len(pixels) + 1):
-        y, x = divmod(pixels[rank - 1], columns)
-        uphill = rank
-        for v, u in ((y - 1, x), (y, x - 1), (y, x + 1), (y + 1, x)):
-            if 0 <= v < rows and 0 <= u < columns and labels[v, u] > 0:
-                if uphill != rank:
-                    first, second = _peak(parent, uphill), _peak(parent, labels[v, u])
-                    lower = max(first, second)
-                    if levels[lower - 1] < levels[rank - 1] + prominence:
-                        parent[lower] = min(first, second)
-                uphill = min(uphill, labels[v, u])
-        labels[y, x] = rank
-        parent[rank] = parent[uphill]
-    names = np.zeros(len(pixels) + 1, np.int32)
-    count = 0
-    for rank in range(1, len(pixels) + 1):
+    ranks: IntArray,
+    near: IntArray,
+    order: IntArray,
+    levels: IntArray,
+    prominence: float,
+    min_peak: float,
+) -> IntArray:
+    """Each pixel's label. `levels` are by rank, and a hill is named by its peak's rank.
+
+    A pixel belongs with its highest neighbour. Hills can join only at a pixel whose higher
+    neighbours lead to different peaks, so only those few are visited from the top down.
+    """
+    parent = np.empty(len(ranks), np.uint32)
+    for i, rank in enumerate(ranks):
+        parent[rank] = min(near[i, 0], near[i, 1], near[i, 2], near[i, 3])
+    for rank in range(len(ranks)):
+        parent[rank] = parent[parent[rank]]
+    between = np.empty(len(ranks), np.bool_)
+    for i, rank in enumerate(ranks):
+        differing = 0
+        for k in range(4):
+            differing |= parent[near[i, k]] ^ parent[rank]
+        between[rank] = differing != 0
+    for saddle in np.flatnonzero(between):
+        uphill = saddle
+        for beside in near[order[saddle]]:
+            if beside != saddle and uphill != saddle:
+                first, second = _peak(parent, uphill), _peak(parent, beside)
+                lower = max(first, second)
+                if levels[lower] < levels[saddle] + prominence:
+                    parent[lower] = min(first, second)
+            uphill = min(uphill, beside)
+    names, count = np.zeros(len(ranks), np.int32), 0
+    for rank in range(len(ranks)):
         if parent[rank] != rank:
             names[rank] = names[parent[rank]]
-        elif levels[rank - 1] >= min_peak:
+        elif levels[rank] >= min_peak:
             count += 1
             names[rank] = count
-        labels[divmod(pixels[rank - 1], columns)] = names[rank]
+    return names[ranks]
 
 
 @kernel(inline="always")
