@@ -14,6 +14,7 @@ from secondread.errors import Code, SecondreadError
 from secondread.files import PARTIAL_SUFFIX, written_whole
 from secondread.store.base import CHUNK_BYTES, Entry, Readable, Store, missing
 from secondread.store.pinned import version_of
+from secondread.store.usage import is_stage_output
 
 _MARKER = ".secondread-store"
 
@@ -57,7 +58,8 @@ class FolderStore(Store):
             return True
 
     def put(self, key: str, data: bytes) -> None:
-        with _translated(), written_whole(self.root / key) as file:
+        durable = not is_stage_output(key)  # Those carry a checksum, and can be computed again.
+        with _translated(), written_whole(self.root / key, durable=durable) as file:
             file.write(data)
 
     def put_stream(self, key: str, source: Readable, size: int) -> None:
