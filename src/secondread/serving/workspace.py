@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, TypeVar, cast
 
 from google.protobuf.message import Message
 
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from secondread.store.parts import Part
 
 Reply = TypeVar("Reply", bound=Message)
+Decoded = TypeVar("Decoded")
 SHARED_CACHE = "cache/"
 _OPEN_SLIDES = 4
+_DECODED = 128  # Three rows of tiles, on a slide 2 cm wide.
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Workspace:
         self.buckets = buckets or {}
         self.ray_address = ray_address
         self._slides: OrderedDict[tuple[bytes, float], _OpenSlide] = OrderedDict()
+        self._decoded: OrderedDict[str, object] = OrderedDict()
         self._lock = threading.Lock()
 
     @contextmanager
@@ -68,6 +71,7 @@ class Workspace:
     def slide(self, ref: SlideRef) -> Iterator["Slide"]:
         """The open slide, shared between calls: `with workspace.slide(ref) as slide`."""
         from secondread.slides import open_slide
+        from secondread.slides.scene import make_room
 
         checked = {} if self._checked.slides is None else self._checked.slides
         if ref.sha256 not in checked:
@@ -80,6 +84,7 @@ class Workspace:
             held = self._slides.setdefault(name, _OpenSlide())
             self._slides.move_to_end(name)
             held.users += 1
+            make_room(sum(one.users for one in self._slides.values()))
         try:
             with held.opening:
                 if held.slide is None:
@@ -137,6 +142,19 @@ class Workspace:
         from secondread.store.tables import decode_table
 
         return decode_table(self.store.get(key), columns)
+
+    def decoded(self, key: str, decode: Callable[[], Decoded]) -> Decoded:
+        """What `decode` makes of a small stage output, shared while neighbours ask for it too."""
+        with self._lock:
+            if key in self._decoded:
+                self._decoded.move_to_end(key)
+                return cast("Decoded", self._decoded[key])
+        value = decode()
+        with self._lock:
+            self._decoded[key] = value
+            if len(self._decoded) > _DECODED:
+                self._decoded.popitem(last=False)
+        return value
 
     def put_fitted(self, data: bytes) -> str:
         """Store an encoded part under its hash, so that a key made from its key covers it."""

@@ -27,7 +27,7 @@ class TileCache:
     """Least recently used first out. Threads that want the same tile wait for one decoding."""
 
     def __init__(self, capacity_bytes: int) -> None:
-        self._capacity_bytes = capacity_bytes
+        self.capacity_bytes = capacity_bytes
         self._held_bytes = 0
         self._tiles: OrderedDict[_Key, Future[Tile]] = OrderedDict()
         self._lock = threading.Lock()
@@ -74,7 +74,7 @@ class TileCache:
                 future.set_result(tile)
                 self._tiles.move_to_end((level, index))
                 self._held_bytes += _size(tile)
-            while self._held_bytes > self._capacity_bytes:
+            while self._held_bytes > self.capacity_bytes:
                 self._drop(next(key for key, future in self._tiles.items() if future.done()))
 
     def _drop(self, key: _Key) -> None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from secondread.slides.pyramid import Pyramid
-from secondread.slides.scene import Axis, SceneReader
+from secondread.slides.readings import Axis
+from secondread.slides.scene import SceneReader
 
 _PLACES, _SIDE_PX, _BLOCK_PX = 3, 96, 8
 _SEARCHED = 6  # Places along each side, of which those with the most stain are compared.

@@ -98,9 +98,7 @@ class Canvas:
 
     def finish(self) -> ByteArray:
         if self._ink is not None:
-            self._ink += 1 << (2 * _WEIGHT_BITS - 1)
-            self._ink >>= 2 * _WEIGHT_BITS
-            self._pixels -= self._ink.astype(np.uint8)
+            _round_ink(self._pixels.ravel(), self._ink.ravel())
         return self._pixels
 
 
@@ -123,6 +121,12 @@ def _touching(taps: Taps, start: int, length: int) -> tuple[slice, Spans]:
     )
     first, stop = taps.first[pixels] - start, taps.stop[pixels] - start
     return pixels, (np.maximum(first, 0), np.minimum(stop, length))
+
+
+@kernel()
+def _round_ink(pixels: ByteArray, ink: NDArray[np.uint32]) -> None:
+    for i in range(len(ink)):
+        pixels[i] = 255 - ((ink[i] + (1 << (2 * _WEIGHT_BITS - 1))) >> (2 * _WEIGHT_BITS))
 
 
 _Axis = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.uint32]]

@@ -1,8 +1,6 @@
 """One scanned area of a slide: choosing its level, and turning stored tiles into a reading."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,30 +8,24 @@ from secondread import limits
 from secondread.slides.cache import Tile, TileCache
 from secondread.slides.colour import ColourConverter
 from secondread.slides.pyramid import DamageError, Level, Pyramid, Samples
+from secondread.slides.readings import Axis, RecentReadings
 from secondread.slides.seen import Reading, Seen
 
-if TYPE_CHECKING:
-    from secondread.slides.resampling import Taps
+_BATCH_PIXELS = 4_000_000
+_SMALL_TILE_PIXELS = 1024**2
+_BYTES_A_CALLER, _READINGS_A_CALLER = 40 * 2**20, 5  # For the few tiles that one call works on.
 
 _CACHE = TileCache(limits.TILE_CACHE_BYTES)
-_BATCH_PIXELS = 4_000_000
+"""For strips and whole images, which many windows share."""
+_SMALL_TILES = TileCache(2 * _BYTES_A_CALLER)
+_READINGS = RecentReadings(0)
 
 
-@dataclass(frozen=True)
-class Axis:
-    """Output pixels `start` to `start + count`. Pixel i begins at `i * step - shift` of a scene."""
-
-    start: int
-    count: int
-    step: float
-    shift: float = 0
-
-    def taps(self, downsample: float, source_px: int) -> "Taps":
-        # Imported here so that opening a slide for its size does not load numba.
-        from secondread.slides.resampling import Taps
-
-        step, shift = self.step / downsample, self.shift / downsample
-        return Taps.along(self.start, self.count, step, source_px, shift)
+def make_room(callers: int) -> None:
+    """From now on, keep enough of what was read for so many callers at once."""
+    wanted = min(callers * _BYTES_A_CALLER, limits.TILE_CACHE_BYTES)
+    _SMALL_TILES.capacity_bytes = max(_SMALL_TILES.capacity_bytes, wanted)
+    _READINGS.room = max(_READINGS.room, callers * _READINGS_A_CALLER)
 
 
 class SceneReader:
@@ -45,11 +37,15 @@ class SceneReader:
 
     def close(self) -> None:
         _CACHE.forget(self.pyramid.levels)
+        _SMALL_TILES.forget(self.pyramid.levels)
+        _READINGS.forget(self)
 
     def read(self, across: Axis, down: Axis, strict: bool) -> Reading:
         """From the coarsest level that is fine enough. If `strict`, damage is an error."""
         from secondread.slides.resampling import SAME_SCALE, highest
 
+        if found := _READINGS.find(self, across, down):
+            return found
         full, *coarser = self.pyramid.levels
         level = full
         for candidate in coarser:
@@ -64,6 +60,9 @@ class SceneReader:
             rows = down.taps(1, full.height_px).cells(gaps.height_px)
             absent = highest(gaps.absent.view(np.uint8), columns, rows) * np.uint8(Seen.ABSENT)
             np.maximum(reading.seen, absent, out=reading.seen)
+        shrink_x, _ = self.pyramid.downsample(level)
+        if not damage and across.step != shrink_x:
+            _READINGS.keep(self, across, down, reading)
         return reading
 
     def _resample(self, level: Level, x: Axis, y: Axis) -> tuple[Reading, str]:
@@ -76,9 +75,11 @@ class SceneReader:
         indices = np.add.outer(np.array(rows) * level.columns, columns).ravel()
         canvas, damage = Canvas(across, down), ""
         batch_size = max(_BATCH_PIXELS // level.tile_pixels, 1)
+        small = level.columns > 1 and level.tile_pixels <= _SMALL_TILE_PIXELS
+        cache = _SMALL_TILES if small else _CACHE
         for start in range(0, len(indices), batch_size):
             batch = indices[start : start + batch_size].tolist()
-            for index, tile in zip(batch, _CACHE.get(level, batch, self._load), strict=True):
+            for index, tile in zip(batch, cache.get(level, batch, self._load), strict=True):
                 left, top, width, height = level.box(index)
                 if tile.pixels is not None:
                     canvas.add(tile.pixels, left, top)

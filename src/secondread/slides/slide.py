@@ -12,8 +12,9 @@ from secondread.geometry import Frame, Window
 from secondread.slides.brightfield import require_brightfield
 from secondread.slides.layout import canvas_size, lay_out
 from secondread.slides.pyramid import Scan
+from secondread.slides.readings import Axis
 from secondread.slides.resolution import check_given_mpp, check_stated_mpp, plausible
-from secondread.slides.scene import Axis, SceneReader
+from secondread.slides.scene import SceneReader
 from secondread.slides.seen import Reading, Seen
 from secondread.v1.common_pb2 import Origin
 

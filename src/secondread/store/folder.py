@@ -42,6 +42,10 @@ class FolderStore(Store):
             return data, hashlib.sha256(data).hexdigest()
         return None
 
+    def get(self, key: str) -> bytes:
+        with _translated():
+            return (self.root / key).read_bytes()
+
     def create(self, key: str, data: bytes) -> bool:
         with self._locked():
             if self.exists(key):
