@@ -139,6 +139,29 @@ def test_slides_that_are_ordered_later_hold_the_case_open_again(desk):
     assert sent(desk)[1:] == [(pb.RESULT_CORRECTION, True, "malignant")]
 
 
+def test_a_mild_result_is_withdrawn_if_a_slide_ordered_later_never_comes(desk, a_day_later):
+    order(desk, "A/1")
+    desk.read(CASE, "benign", "A/1")
+    order(desk, "A/2")
+    a_day_later()
+    a_day_later()
+    assert sent(desk)[1:] == [(pb.RESULT_CORRECTION, False, "?")]
+    assert desk.ListCases().cases[0].urgency == pb.URGENCY_UNSURE
+    desk.CancelOrder(accession=CASE, slide_ids=["2"])
+    assert sent(desk)[2:] == [(pb.RESULT_CORRECTION, True, "benign")]
+
+
+def test_the_default_codes_are_dicom_s_and_a_counterstain_is_not_h_and_e(desk):
+    from pydicom.sr.codedict import codes
+
+    sct = codes.SCT
+    stains = [sct.HematoxylinAndEosinStainMethod, sct.WaterSolubleEosinStain, sct.HematoxylinStain]
+    slides = [{"stain": [code.value]} for code in stains]
+    slides += [{"site": [code.value]} for code in (sct.Breast, sct.LeftBreast, sct.RightBreast)]
+    (stored,) = desk.OpenCase(accession=CASE, order={"slides": slides}).orders
+    assert [number for number, one in enumerate(stored.slides) if one.skipped] == [2]
+
+
 def test_cancelling_the_missing_slide_completes_the_case(desk):
     order(desk, "A/1", "A/2")
     desk.read(CASE, "benign", "A/1")

@@ -67,7 +67,7 @@ def test_equal_ids_replace_a_slide_which_stays_visible_and_a_milder_one_is_flagg
     for _ in range(2):  # A further rescan does not clear the flag.
         assert "result was worse" in desk.read(CASE, "benign", "A/1").notes[0]
         case = desk.GetCase(accession=CASE)
-        assert words(case.verdict) == "benign" and case.milder_replacement
+        assert words(case.verdict) == "benign?" and case.milder_replacement
     assert [(words(s.result), s.superseded_by) for s in case.slides] == [
         ("malignant", 2),
         ("benign", 3),
@@ -89,6 +89,16 @@ def test_the_later_submission_replaces_whichever_finishes_last(desk):
     desk.finish(new, "malignant")
     desk.finish(old, "benign")
     assert verdict(desk) == "malignant"
+
+
+def test_a_rescan_that_overtakes_a_worse_scan_never_sends_a_mild_decision(desk):
+    old, new = desk.submit(CASE, ids=["A/1"]), desk.submit(CASE, ids=["A/1"])
+    desk.finish(new, "benign")
+    desk.finish(old, "malignant")
+    assert [words(result.verdict) for result in desk.issued()] == ["benign?"]
+    assert "Needs review" in fhir(desk, accession=CASE)["conclusion"]
+    desk.DeleteCase(id=old.id)  # It was another patient's.
+    assert [words(result.verdict) for result in desk.issued()] == ["benign?", "benign"]
 
 
 def test_two_images_with_equal_ids_in_one_job_both_count(desk):
@@ -202,3 +212,21 @@ def test_a_case_past_its_limit_of_slides_is_refused(desk):
     for _ in range(5):
         desk.submit(CASE, [slide] * (MAX_SLIDES_IN_ALL // 5))
     assert code_of(desk.submit, CASE, [slide]) == Code.TOO_LARGE
+
+
+@pytest.mark.parametrize("opened_by", ["job", "order"])
+def test_a_secret_with_both_copies_damaged_is_recovered_or_refused(desk, opened_by):
+    def flip(key, place):
+        data = bytearray(desk.store.get(key))
+        data[place] ^= 1
+        desk.store.put(key, bytes(data))
+
+    def found():
+        return code_of(Desk(desk.store, default_model=False).GetCase, accession=CASE)
+
+    desk.submit(CASE) if opened_by == "job" else desk.OpenCase(accession=CASE, order={})
+    flip("index/key", 0)
+    flip("index/key-copy", 6)  # In its checksum.
+    assert found() is None
+    flip("index/key-copy", -1)
+    assert found() == Code.INTERNAL

@@ -36,6 +36,7 @@ def assess(record: CaseRecord, rules: CaseSettings, now: float, issue: bool = Tr
     complete = not running and not expected.short
     due = record.activity_time.ToMicroseconds() / 1e6 + rules.wait_s
     basis = f"{[slide.number for slide in finished]} {bool(case.orders)}"
+    basis += " milder" * case.milder_replacement
     case.ClearField("due_time")
     if case.orders and all(order.cancelled for order in case.orders):
         case.state = pb.CASE_CANCELLED
@@ -43,8 +44,10 @@ def assess(record: CaseRecord, rules: CaseSettings, now: float, issue: bool = Tr
         case.state = pb.CASE_NOT_ELIGIBLE
     else:
         last = case.results[-1] if case.results else None
-        if basis != record.issued_basis or (complete and last and not last.complete):
-            if complete or now >= due or (last and not running):
+        changed = basis != record.issued_basis
+        # A complete result is out of date too once more slides are due, even if they never come.
+        if changed or (last and last.complete != complete):
+            if complete or now >= due or (last and changed and not running):
                 record.issued_basis = basis
                 last = _issue(case, finished, complete, now) if issue else None
             else:
@@ -92,10 +95,12 @@ def _summarise(
     expected: orders.Expectation,
 ) -> None:
     case.expected_slides, case.finished_slides = len(counting) + expected.short, len(finished)
+    case.milder_replacement = any(slide.milder_replacement for slide in counting)
     case.ClearField("verdict")
     if case.expected_slides:
         outstanding = case.expected_slides - len(finished)
-        found, classes = verdict.over([slide.result for slide in finished], outstanding)
+        results = [slide.result for slide in finished]
+        found, classes = verdict.over(results, outstanding, case.milder_replacement)
         case.verdict.CopyFrom(found)
         case.classes[:] = list(classes or case.classes)
     del case.missing[:]
@@ -104,7 +109,6 @@ def _summarise(
     case.scanners[:] = sorted({slide.scanner for slide in finished if slide.scanner})
     case.synthetic = any(slide.result.synthetic for slide in finished)
     case.urgent = any(order.urgent and not order.cancelled for order in case.orders)
-    case.milder_replacement = any(slide.milder_replacement for slide in counting)
     case.notes[:] = [
         f"Slide {slide.specimen_id} {slide.slide_id} replaced one whose result was worse. "
         "Check that it is a scan of the same slide."

@@ -13,10 +13,11 @@ _KEY = "settings/cases"
 _LONGEST_WAIT_S = 365 * 86_400
 _DEFAULTS = CaseSettings(
     wait_s=86_400,
-    # The numbers are SNOMED CT's codes, which DICOM uses, and T-04 is SNOMED's older topography.
+    # SNOMED CT's codes for eosin, the H&E method and the breasts, and SNOMED's older topography.
+    # Haematoxylin's own code is left out: it is the counterstain of immunohistochemistry too.
     stain_codes=[
         *("HE", "HE *", "HE-*", "HE_*", "HES", "HNE", "H-E", "H/E", "H and E*"),
-        *("*H&E*", "*H & E*", "*H+E*", "*matox*eosin*", "12710003", "104210008"),
+        *("*H&E*", "*H & E*", "*H+E*", "*matox*eosin*", "36879007", "104210008"),
     ],
     site_codes=["*breast*", "*mamma*", "76752008", "73056007", "80248007", "T-04*", "T04*"],
 )

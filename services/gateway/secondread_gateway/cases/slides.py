@@ -79,15 +79,16 @@ def remove(record: CaseRecord, job_id: str) -> None:
 def mark_replacements(slides: Sequence[CaseSlide]) -> None:
     """A slide that was read replaces those of earlier jobs with the same two ids.
 
-    A failure replaces no result. It gives way to a later try at the same image.
+    A failure replaces no result. It gives way to a later try at the same image. A slide that is
+    still running is not yet replaced, since it may turn out worse.
     """
     by_ids: defaultdict[tuple[str, str], list[CaseSlide]] = defaultdict(list)
     failures: defaultdict[str, list[CaseSlide]] = defaultdict(list)
     for slide in slides:
         slide.superseded_by, slide.milder_replacement = 0, False
-        ids, replaced = (slide.specimen_id, slide.slide_id), []
-        if slide.state != cases_pb2.SLIDE_RUNNING:
-            replaced += failures[slide.sha256]
+        if slide.state == cases_pb2.SLIDE_RUNNING:
+            continue
+        ids, replaced = (slide.specimen_id, slide.slide_id), [*failures[slide.sha256]]
         if slide.state == cases_pb2.SLIDE_READ and slide.may_replace:
             replaced += by_ids[ids]
         for earlier in (earlier for earlier in replaced if earlier.job != slide.job):

@@ -7,6 +7,7 @@ from secondread.v1.result_pb2 import (
     CANNOT_ASSESS,
     INCOMPLETE,
     NEEDS_REVIEW,
+    UNCERTAIN,
     CaseResult,
     Reason,
     Result,
@@ -14,11 +15,16 @@ from secondread.v1.result_pb2 import (
 from secondread_gateway import verdicts
 from secondread_gateway.cases.slides import severity
 
+_CONTRADICTED = "An earlier reading of one of its slides was worse."
 
-def over(results: Sequence[Result], outstanding: int) -> tuple[CaseResult, Sequence[str]]:
+
+def over(
+    results: Sequence[Result], outstanding: int, contradicted: bool
+) -> tuple[CaseResult, Sequence[str]]:
     """The verdict, and the classes that it is in: those of the model that read the worst slide.
 
-    While slides are `outstanding`, it is not the mildest class, even as a leaning.
+    While slides are `outstanding`, it is not the mildest class, even as a leaning. If a worse
+    reading was replaced (`contradicted`), either may be right, so only the worst class is decided.
     """
     classes = list(max(results, key=_gravity).classes) if results else []
     waiting = f"{outstanding} of its {len(results) + outstanding} slides had no result yet."
@@ -30,6 +36,8 @@ def over(results: Sequence[Result], outstanding: int) -> tuple[CaseResult, Seque
     if outstanding and verdict.label < len(classes) - 1:
         status = NEEDS_REVIEW if verdict.label else CANNOT_ASSESS
         verdict = verdict.incomplete(INCOMPLETE, waiting, len(classes), status)
+    if contradicted and verdict.label < len(classes) - 1:
+        verdict = verdict.incomplete(UNCERTAIN, _CONTRADICTED, len(classes))
     return CaseResult(**verdict.fields(classes)), classes
 
 
