@@ -10,13 +10,15 @@ from secondread.errors import Code, SecondreadError
 from secondread.serving.service import LANES
 from secondread.store import Store
 from secondread.store.checksums import verified, with_checksum
-from secondread.store.records import slide_key
+from secondread.store.records import decode, job_key, slide_key
 from secondread.v1.jobs_pb2 import Job
+from secondread.v1.records_pb2 import CaseRecord, JobRecord
 
 BY_TIME, BY_CASE, QUEUE = "index/time/", "index/cases/", "queue/"
 _SECRET, _SECRET_COPY = "index/key", "index/key-copy"
 _SECRET_BYTES = 32
 _FILED_BY_SECRET = (BY_CASE, "cases/", "state/")
+_WITNESSES = 20
 _END_OF_TIME_US = 10**16 - 1
 
 
@@ -39,12 +41,26 @@ class KeyedHashes:
         if len(secret) != _SECRET_BYTES and not any(in_use):  # A new one would hide nothing.
             self._store.swap(_SECRET, secrets.token_bytes(_SECRET_BYTES), token)
             secret = self._store.get(_SECRET)
-        if len(secret) != _SECRET_BYTES:
-            raise SecondreadError(
-                f"The store's record {_SECRET} is damaged. Restore it from a backup.", Code.INTERNAL
-            )
-        self._store.put(_SECRET_COPY, with_checksum(secret))
-        return secret
+        filed = list(self._filed_cases())
+        for candidate in secret, copy[0][-_SECRET_BYTES:] if copy and filed else b"":
+            fits = (_keyed(candidate, f"case {name}") == case_id for name, case_id in filed)
+            if len(candidate) == _SECRET_BYTES and (not filed or any(fits)):
+                self._store.put(_SECRET_COPY, with_checksum(candidate))
+                return candidate
+        raise SecondreadError(
+            f"The store's record {_SECRET} is damaged. Restore it from a backup.", Code.INTERNAL
+        )
+
+    def _filed_cases(self) -> Iterator[tuple[str, str]]:
+        """A few accessions, each with the id that the true secret gave it."""
+        store = self._store
+        for entry in store.first(BY_CASE, _WITNESSES):
+            found = store.read(job_key(job_in(entry.key)))
+            if found and (job := decode(found[0], JobRecord)) and job.job.accession:
+                yield job.job.accession, job.case_key
+        for entry in store.first("cases/", _WITNESSES):
+            if (record := decode(store.get(entry.key), CaseRecord)) and record.case.id:
+                yield record.case.accession, record.case.id
 
     def case(self, accession: str) -> str:
         return self._hash(f"case {accession}")
@@ -62,7 +78,11 @@ class KeyedHashes:
         return self._hash(f"state {key}")
 
     def _hash(self, text: str) -> str:
-        return hmac.digest(self._secret, text.encode(), "sha256").hex()[:32]
+        return _keyed(self._secret, text)
+
+
+def _keyed(secret: bytes, text: str) -> str:
+    return hmac.digest(secret, text.encode(), "sha256").hex()[:32]
 
 
 @dataclass(frozen=True)
