@@ -314,3 +314,15 @@ def test_only_a_trusted_network_may_call_with_no_certificate(tmp_path, networks,
             replies += [client.send_message(text) for text in ("one", "two")]
         listener.shutdown()
     assert list(filter(None, replies)) == [mllp.frame(b"ONE"), mllp.frame(b"TWO")] * admitted
+
+
+def test_counts_add_up_over_specimens_and_keep_their_stain_and_site():
+    def ordered(where, *segments):
+        sent = message("OML^O21", ORC, OBR, *segments)
+        return send(sent, settings(slide_count_field=where))[1][0].order
+
+    assert ordered("SPM-12", "SPM|1||A|||||||||2", "SPM|2||B|||||||||3").slide_count == 5
+    assert ordered("ZSL-1", "ZSL|3", "SPM|1||A", "SPM|2||B").slide_count == 3
+    mixed = ordered("SPM-12", "SPM|1||A|||HE||Breast||||2", "SPM|2||B|||HE||Colon||||1")
+    assert [slide.site for slide in mixed.slides] == [["Breast"], ["Breast"], ["Colon"]]
+    assert not mixed.slide_count

@@ -107,6 +107,16 @@ def test_an_order_with_only_a_count_takes_any_slide_of_its_accession():
         match(Claim("", ["X"]), cases)
 
 
+def test_a_slide_is_not_guessed_among_counted_slides_of_several_kinds():
+    def matched(*skipped):
+        order = pb.Order(slides=[{"skipped": one} for one in skipped])
+        return match(Claim("S1", ["X"]), [pb.Case(orders=[order])])
+
+    assert not matched(False, False).skipped and matched(True).skipped
+    with pytest.raises(SecondreadError, match="several kinds"):
+        matched(False, True)
+
+
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([0, 1, 4, 9, 11, None]))))
 def test_at_most_one_replica_holds_the_lease_and_a_survivor_takes_it(script):
     stored, clock = pb.State(), SimpleNamespace(now=100)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from secondread.errors import SecondreadError
-from secondread.v1.cases_pb2 import Case
+from secondread.v1.cases_pb2 import Case, Order
 from secondread_connector.slides.scans import Claim
 
 
@@ -43,8 +43,16 @@ def match(claim: Claim, cases: Sequence[Case]) -> Match:
         )
     if named or all(order.cancelled for order in case.orders):
         raise SecondreadError("Its order was cancelled.")
-    if claim.accession and any(
-        order.slide_count > len(order.slides) and not order.cancelled for order in case.orders
-    ):
-        return Match(case, claim.specimen_id, claim.slide_ids[0])
-    raise SecondreadError("The case's orders name no slide with its id.")
+    kinds = {kind for order in case.orders if not order.cancelled for kind in _nameless(order)}
+    if not (claim.accession and kinds):
+        raise SecondreadError("The case's orders name no slide with its id.")
+    if True in kinds and (False in kinds or case.expected_slides):
+        raise SecondreadError("Its order counts slides of several kinds, and does not name them.")
+    return Match(case, claim.specimen_id, claim.slide_ids[0], skipped=True in kinds)
+
+
+def _nameless(order: Order) -> set[bool]:
+    """For the slides that an order only counts: whether they are skipped."""
+    kinds = {slide.skipped for slide in order.slides if not (slide.slide_id or slide.cancelled)}
+    unlisted = order.slide_count > sum(not slide.skipped for slide in order.slides)
+    return kinds | {False} if unlisted else kinds

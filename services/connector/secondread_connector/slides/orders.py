@@ -14,7 +14,7 @@ def digest(*texts: str) -> str:
 
 
 def announce(gateway: Gateway, case: Case, order: Order, by_slide_id: bool) -> None:
-    slide_ids = [slide.slide_id for slide in order.slides] if by_slide_id else []
+    slide_ids = [slide.slide_id for slide in order.slides if slide.slide_id and by_slide_id]
     for key in map(digest, slide_ids):
         while True:
             state = gateway.get("barcodes", key)

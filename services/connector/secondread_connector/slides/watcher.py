@@ -132,7 +132,7 @@ class Watcher:
             slide_id = assignment.slide_id or f"assigned-{digest(pending.scan.place)[:8]}"
             found = Match(case, assignment.specimen_id, slide_id)
         else:
-            claim = pending.claim = pending.claim or pending.scan.claim()
+            claim = pending.claim = pending.scan.claim()  # An archive may have corrected its ids.
             cases = self._cases(claim)
             accessions += [claim.accession] if claim.accession else [c.accession for c in cases]
             found = match(claim, cases)
