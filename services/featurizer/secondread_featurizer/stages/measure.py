@@ -1,6 +1,10 @@
 """MeasureTiles, and how a tile's measurements are stored."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from secondread import messages
 from secondread.errors import Code, SecondreadError
@@ -11,7 +15,7 @@ from secondread.store.parts import Part
 from secondread.v1.featurizer_pb2 import MeasureTilesRequest, MeasureTilesResponse
 from secondread.v1.work_pb2 import SlideRef, TileTable
 from secondread_featurizer.maps import FOCUS_MPP, Maps
-from secondread_featurizer.measurements import Measurements, measure_tile, needed
+from secondread_featurizer.measurements import Columns, Measurements, measure_tile, needed
 from secondread_featurizer.sight import map_sight
 
 _VERSION = 7
@@ -33,11 +37,16 @@ def measure_tiles(request: MeasureTilesRequest, workspace: Workspace) -> Measure
 
 def load_measurements(tile: TileTable, workspace: Workspace, sound: bool = False) -> Measurements:
     """With `sound`, only the nuclei that are clear of ink, folds and blur."""
-    table = workspace.table(tile.table)
-    arrays = workspace.part(tile.table + _MAPS, "tile map").arrays
+
+    def decode() -> tuple[Columns, Mapping[str, NDArray[Any]]]:
+        table = workspace.table(tile.table)
+        columns = {name: table[name].to_numpy() for name in table.column_names}
+        return columns, workspace.part(tile.table + _MAPS, "tile map").arrays
+
+    every, arrays = workspace.decoded(tile.table, decode)
     window = window_at(messages.to_window(tile.tile), FOCUS_MPP)
     kept = arrays["sound"] if sound else slice(None)
-    columns = {name: table[name].to_numpy()[kept] for name in table.column_names}
+    columns = {name: values[kept] for name, values in every.items()}
     return Measurements(columns, Maps(window, arrays["grey"], arrays["detail"]))
 
 
