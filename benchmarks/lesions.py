@@ -16,7 +16,7 @@ from secondread.v1.models_pb2 import Model
 from secondread.v1.result_pb2 import DECIDED, Result
 
 TRIALS, CELLS, MPP = 10, 5, 0.5
-FIELDS, NEW_PATIENT = 20, 9_000
+FIELDS, NEW_PATIENT = 20, 20_000
 GRADES = ("benign", "atypical", "malignant")
 FOCI = {
     2: [(Tissue.BENIGN, Tissue.MALIGNANT)],
@@ -61,7 +61,7 @@ def small_foci(session: Session, folder: Path) -> None:
         for host, focus in pairs:
             decided = []
             for planted in (True, False):
-                fields = [_field(host, focus, seed, planted) for seed in range(FIELDS)]
+                fields = [_field(host, focus, NEW_PATIENT + n, planted) for n in range(FIELDS)]
                 outcomes = session.analyze(fields, model=model, mpp=MPP)
                 milder = GRADES[: GRADES.index(focus.name.lower())]
                 decided.append(sum(_decided(one.result) in milder for one in outcomes))
@@ -76,7 +76,7 @@ def benign_slides(session: Session, folder: Path) -> None:
     for number, area_mm2 in enumerate(AREAS_MM2):
         side_px, fat = round(1000 * (area_mm2 / _TISSUE_SHARE) ** 0.5 / MPP), 0.8 * (number % 2)
         path, size = folder / "benign.tiff", {"width_px": side_px, "height_px": side_px}
-        write_slide(path, seed=number, patient=NEW_PATIENT + number, fat=fat, **size)
+        write_slide(path, seed=NEW_PATIENT + number, patient=NEW_PATIENT + number, fat=fat, **size)
         (outcome,) = session.analyze(path, model=model)
         result = outcome.result
         decided += _decided(result) == "benign"
@@ -96,7 +96,7 @@ def _generated_model(session: Session, folder: Path, classes: int) -> Model:
 def _field(host: Tissue, focus: Tissue, seed: int, planted: bool) -> ByteArray:
     x_um, y_um = np.random.default_rng(seed).uniform(40, 440, 2)
     foci = [Focus(x_um, y_um, 80, focus)] * planted
-    return field(host, seed, width_px=960, height_px=960, patient=NEW_PATIENT + seed, foci=foci).rgb
+    return field(host, seed, width_px=960, height_px=960, patient=seed, foci=foci).rgb
 
 
 def _decided(result: Result) -> str:

@@ -95,6 +95,15 @@ def test_an_inked_rim_and_ten_blemishes_leave_a_benign_slide_decided(analyse):
     assert 90 < result.coverage.largest_gap_um < 130
 
 
+@pytest.mark.parametrize(
+    ("focus_um", "spoil", "blemish_um"),
+    [(80, spoiling.blurred, 70), (80, spoiling.inked, 50), (110, spoiling.inked, 90)],
+)
+def test_a_focus_that_shows_around_a_blemish_bars_benign(analyse, focus_um, spoil, blemish_um):
+    rgb = tissue(768, foci=[Focus(200, 180, focus_um)])
+    assert answer(analyse(spoil(rgb, disc(rgb, 200, 180, blemish_um)))) != BENIGN
+
+
 WAYS = st.one_of(
     st.builds(partial, st.just(spoiling.blurred), sigma_um=st.floats(0.5, 6)),
     st.builds(partial, st.just(spoiling.folded), layers=st.integers(2, 3)),

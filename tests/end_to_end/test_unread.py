@@ -119,6 +119,13 @@ def test_a_cyst_is_seen(read, contents):
     assert result.coverage.scored_um2 == pytest.approx(600**2, rel=0.02)
 
 
+def test_a_blurred_nodule_in_a_cyst_is_unread(read):
+    rgb, nodule = with_cyst(field(), 300, 300, 560), field(foci=[Focus(300, 300, 220)])
+    mask = disc(rgb, 300, 300, 220)
+    rgb[mask] = nodule[mask]
+    assert names_a_gap(read(spoiling.blurred(rgb, disc(rgb, 300, 300, 240))), "blur")
+
+
 def test_a_region_with_no_score_is_not_scored(read, tmp_path):
     sparse, size = Focus(600, 600, 800, spacing_um=88), {"width_px": 2400, "height_px": 2400}
     synthetic.write_slide(tmp_path / "sparse.tiff", extent=1.3, foci=[sparse], **size)

@@ -26,13 +26,15 @@ _BLEMISH_UM, _RIM_UM = 32.0, 24.0
 _MASS_UM = 60.0  # Wider than the wall of a duct.
 _MASS_RED, _MASS_EXCESS = 0.28, 0.1  # Red density: the least, and the least above sharp tissue's.
 _MASS_VEILED = 0.2
+_LEAST_SOUND, _LEAST_LARGE = 10, 4  # Nuclei.
+_LARGE, _RING_UM = 1.6, 128.0  # Times the area of the tile's usual nucleus; and how close they lie.
 
 
 @dataclass(frozen=True, eq=False)
 class Sight:
     """`sound` has a row a nucleus: it is clear of ink, folds and blur, so it can be measured.
 
-    `masses` is 1 where a solid mass of cells shows through them.
+    `masses` is 1 where a solid mass of cells shows through them, or large nuclei ring them.
     """
 
     cover: TissueMap
@@ -75,8 +77,16 @@ def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurement
     stride = round(SIGHT_MPP / mpp)
     cover[seen[stride // 2 :: stride, stride // 2 :: stride] > Seen.OUTSIDE] = Cover.NOT_SCANNED
     found = TissueMap(cover, SIGHT_MPP, window.x_px, window.y_px)
-    masses = _masses(found, red, veiled).view(np.uint8)
-    return Sight(found, ~_near_spoilt(found)[rows, columns], replace(found, cover=masses))
+    near = _near_spoilt(found)
+    sound, masses = ~near[rows, columns], _masses(found, near, red, veiled)
+    if np.count_nonzero(sound) >= _LEAST_SOUND:
+        large = ~sound & (nuclei["area_um2"] > _LARGE * np.median(nuclei["area_um2"][sound]))
+        large &= cover[rows, columns] == Cover.NUCLEUS.value
+        counts = np.zeros(cover.shape, np.float32)
+        counts[rows[large], columns[large]] = 1
+        crowd = cv2.filter2D(counts, -1, disc(_RING_UM, SIGHT_MPP), borderType=cv2.BORDER_CONSTANT)
+        masses |= near & (crowd > _LEAST_LARGE - 0.5)
+    return Sight(found, sound, replace(found, cover=masses.view(np.uint8)))
 
 
 def _near_spoilt(found: TissueMap) -> BoolArray:
@@ -89,11 +99,11 @@ def _near_spoilt(found: TissueMap) -> BoolArray:
     return np.asarray(blur | near)
 
 
-def _masses(found: TissueMap, red: FloatArray, veiled: FloatArray) -> BoolArray:
+def _masses(found: TissueMap, near: BoolArray, red: FloatArray, veiled: FloatArray) -> BoolArray:
     """By haematoxylin's density: that of `red` under blur, and `veiled` under the rest."""
     sharp = red[found.cover == Cover.TISSUE.value]
     least = max(_MASS_RED, float(np.median(sharp)) + _MASS_EXCESS if len(sharp) else 0)
-    blur = found.cover == Cover.BLUR.value
+    blur = near & (~found.unread | (found.cover == Cover.BLUR.value))
     dense = np.where(blur, cv2.blur(red, (2, 2)) > least, cv2.blur(veiled, (3, 3)) > _MASS_VEILED)
     return wider_than(dense, _MASS_UM, SIGHT_MPP) & found.unread
 

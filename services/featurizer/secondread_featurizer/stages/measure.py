@@ -18,7 +18,7 @@ from secondread_featurizer.maps import FOCUS_MPP, Maps
 from secondread_featurizer.measurements import Columns, Measurements, measure_tile, needed
 from secondread_featurizer.sight import map_sight
 
-_VERSION = 7
+_VERSION = 8
 _MAPS = "-maps"  # After a table's key, this gives the key of the tile's maps.
 
 

@@ -71,7 +71,8 @@ def _settle_featureless(seen: TissueMap) -> None:
     soft = (cover == Cover.PLAIN.value) | (cover == Cover.BLUR.value)
     for box, piece in pieces(soft, _LEAST_GAP_UM2, mpp):
         if _is_cyst(seen, box, piece):
-            seen.cropped(box).cover[piece] = Cover.LUMEN
+            own = seen.cropped(box).cover  # Something blurred may lie in it.
+            own[piece & ~wider_than(own == Cover.BLUR.value, 2 * _RIM_UM, mpp)] = Cover.LUMEN
     cover[cover == Cover.PLAIN.value] = Cover.BLUR
     clear, blur = cover == Cover.CLEAR.value, cover == Cover.BLUR.value
     if blur.any():

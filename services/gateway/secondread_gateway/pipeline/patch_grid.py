@@ -29,6 +29,18 @@ def tally(
     return rows[down], columns[across], counts[down, across]
 
 
+class Batches:
+    """An image's batches of squares, indexed by row and column."""
+
+    def __init__(self, batches: Iterable[SquareTables]) -> None:
+        self._all = list(batches)
+        self._numbers = {key: n for n, batch in enumerate(self._all) for key in _keys_of(batch)}
+
+    def holding(self, squares: Iterable[tuple[int, int]]) -> list[SquareTables]:
+        numbers = {self._numbers[key] for key in squares if key in self._numbers}
+        return [self._all[number] for number in sorted(numbers)]
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """The squares of one image or core, in the order of its `batches`.
@@ -46,12 +58,12 @@ class Grid:
 
     @classmethod
     def over(
-        cls, seen: TissueMap, side_um: float, batches: Iterable[SquareTables], regions: list[Region]
+        cls, seen: TissueMap, side_um: float, batches: Batches, regions: list[Region]
     ) -> "Grid":
         """Those of the `batches` that hold any of the tissue that was seen."""
         rows, columns, counts = tally(seen, seen.seen, side_um)
         shares = dict(zip(_keys(rows, columns), counts * (seen.mpp / side_um) ** 2, strict=True))
-        kept = [b for b in batches if not shares.keys().isdisjoint(_keys_of(b))]
+        kept = batches.holding(shares)
         places = [key for batch in kept for key in _keys_of(batch)]
         tissue = np.minimum([shares.get(key, 0) for key in places], 1).astype(np.float32)
         rows, columns = np.array(places, np.int64).reshape(-1, 2).T

@@ -10,7 +10,7 @@ from secondread.v1.classifier_pb2 import SquareTables
 from secondread.v1.work_pb2 import Squares, Tile, TileTable
 from secondread_gateway.pipeline.blocks import describe_batch
 from secondread_gateway.pipeline.describing import WithTiles, asked_map, tile_runs
-from secondread_gateway.pipeline.patch_grid import Grid, tally
+from secondread_gateway.pipeline.patch_grid import Batches, Grid, tally
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen, each, spread
 
@@ -70,14 +70,13 @@ def describe_squares(
         batch.blocks.update(describe_batch(run, blocks, specimen, batch.squares, tiles))
 
     def lay_grids(specimen: Specimen) -> None:
-        batches, regions = (specimen.squares or {}).values(), specimen.regions
+        batches, regions = Batches((specimen.squares or {}).values()), specimen.regions
         for core, ground in specimen.grounds.items():
             own = [region for region in regions if core in (0, region.id)]
-            ground.grid = ground.grid or Grid.over(
-                TissueMap.decode(ground.seen), side_um, batches, own
-            )
+            ground.grid = Grid.over(TissueMap.decode(ground.seen), side_um, batches, own)
 
-    each(run, "squares", specimens, lay_grids)
+    bare = [one for one in specimens if not all(g.grid for g in one.grounds.values())]
+    each(run, "squares", bare, lay_grids)
     spread(run, "squares", specimens, with_tiles, describe)
 
 

@@ -14,7 +14,7 @@ from secondread_segmenter.regions.region import Region
 from secondread_segmenter.regions.survey import survey_outlines, survey_slide
 from secondread_segmenter.tissue.detection import find_tissue
 
-_VERSION = 12
+_VERSION = 13
 _TILE_PX = 1024
 
 

@@ -19,6 +19,7 @@ _FOLD_WIDTH_UM = 32.0
 _FOLD_LENGTH_UM = 400.0
 _FOLD_DENSITY = 1.7  # Times that of the tissue beside it: a fold is two or three layers.
 _FLAP_UM, _FLAP_DENSITY = 150.0, 2.2  # A fold of any other shape must be wider and denser.
+_FLAP_HUE = 0.85  # And nearer in hue, both ways.
 _FOLD_HUE = 0.75  # The least ratio of eosin to haematoxylin, against the tissue beside it.
 
 
@@ -88,7 +89,8 @@ def find_folds(rgb: ByteArray, tissue: BoolArray, mpp: float) -> BoolArray:
         if beside.sum() > own.sum() / 4:
             inner, outer = (OPTICAL_DENSITY[rgb[at][mask]].mean(axis=0) for mask in (own, beside))
             # Eosin takes more blue than red, and haematoxylin the reverse. Green is saturated.
-            same_hue = inner[2] * outer[0] > _FOLD_HUE * outer[2] * inner[0]
+            hue = inner[2] * outer[0] / max(outer[2] * inner[0], 1e-6)
+            same_hue = hue > _FOLD_HUE if ribbon else _FLAP_HUE < hue < 1 / _FLAP_HUE
             least = _FOLD_DENSITY if ribbon else _FLAP_DENSITY
             if same_hue and inner.sum() > least * outer.sum():
                 folds[at] |= own
