@@ -142,7 +142,7 @@ def test_threads_reading_overlapping_windows_fetch_each_byte_once(tmp_path):
 
 
 def test_reads_are_right_when_nothing_fits_in_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(scene_module, "_CACHE", TileCache(1))
+    monkeypatch.setattr(scene_module, "_SMALL_TILES", TileCache(1))
     write_tiff(tmp_path / "s", PIXELS, tile=(32, 32))
     with open_path(tmp_path / "s") as slide, ThreadPoolExecutor(4) as pool:
         for result in pool.map(slide.read, [slide.frame.whole(0.5)] * 12):
