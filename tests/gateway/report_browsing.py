@@ -29,7 +29,7 @@ def page(browser):
     yield page
     page.close()
     assert not faults
-    assert all(url.startswith(("file://", "http://desk.test/")) for url in page.asked)
+    assert all(url.startswith(("file://", "http://127.0.0.1:8099/")) for url in page.asked)
 
 
 def fits(page):

@@ -221,6 +221,18 @@ def test_a_small_image_and_blank_glass_open(page, run, tmp_path, regions):
     assert (pixels(page, tmp_path / "stage.png")[..., 1].std() > 20) == bool(regions)
 
 
+def test_the_heat_map_ends_at_the_images_edge(page, run, tmp_path):
+    rgb = synthetic.field(True, 0, width_px=300, height_px=384).rgb
+    Image.fromarray(rgb).save(tmp_path / "image.png")
+    image = heated(measured(run, tmp_path / "image.png", mpp=0.5), (100, 100))
+    show(page, reported(run, image, judged(image), tmp_path))
+    view, shown = settle(page), pixels(page, tmp_path / "on.png")
+    page.uncheck("#show-heat")
+    coloured = np.abs(shown - pixels(page, tmp_path / "off.png")).max(axis=2)[len(shown) // 2] > 20
+    inside, outside = ((np.array([140, 165]) - view["x"]) / view["mpp"]).astype(int)
+    assert coloured[inside] and not coloured[outside]
+
+
 def test_the_address_and_the_view_follow_each_other_through_back(page, report):
     folder, result = report
     show(page, folder)
@@ -322,20 +334,42 @@ def test_marks_outlast_a_reload_and_are_saved_as_geojson(page, three_classes, tm
 
 
 @WIDTHS
+def test_a_drawn_box_marks_part_of_a_region(page, report, width, tmp_path):
+    page.set_viewport_size({"width": width, "height": 768})
+    show(page, report[0])
+    page.click("#draw")
+    page.locator("#stage").scroll_into_view_if_needed()
+    view, stage = settle(page), page.locator("#viewer").bounding_box()
+    for um, act in ((900, 700), page.mouse.down), ((500, 400), page.mouse.up):
+        x, y = (np.array(um) - (view["x"], view["y"])) / view["mpp"]
+        page.mouse.move(stage["x"] + x, stage["y"] + y, steps=3)
+        act()
+    assert settle(page) == view
+    expect(page.locator("#draw")).to_have_attribute("aria-pressed", "false")
+    page.select_option("#mark", "benign")
+    page.reload()
+    with page.expect_download() as saving:
+        page.get_by_role("button", name="Save 1 mark").click()
+    (mark,) = read_marks(saving.value.path())[0].regions
+    assert mark.label == "benign"
+    assert to_shape(mark.polygons).bounds == pytest.approx((1000, 800, 1800, 1400), abs=15)
+
+
+@WIDTHS
 def test_a_framed_blind_page_asks_for_no_answer_and_posts_its_marks(page, three_classes, width):
     folder, result = three_classes
     outer = """<script>addEventListener("message", (event) => (window.told = event.data))</script>
         <iframe src="blind.html" style="width: 98%; height: 700px"></iframe>"""
 
     def serve(route):
-        name = route.request.url.removeprefix("http://desk.test/")
+        name = route.request.url.removeprefix("http://127.0.0.1:8099/")
         route.fulfill(
             **({"path": folder / name} if name else {"body": outer, "content_type": "text/html"})
         )
 
-    page.route("http://desk.test/**", serve)
+    page.route("http://127.0.0.1:8099/**", serve)
     page.set_viewport_size({"width": width, "height": 768})
-    page.goto("http://desk.test/")
+    page.goto("http://127.0.0.1:8099/")
     page.wait_for_function("window.told?.type === 'secondread:ready'")
     viewer = page.frames[1]
     viewer.select_option("#mark", "in situ")

@@ -46,9 +46,14 @@ class HeatLayer {
     this.drawUnread(pen, view, visible.filter(isUnread), strength);
   }
 
+  // The last squares may reach past the slide's edge.
   drawSquares(pen, strength) {
+    const { widthUm, heightUm } = this.stage.slide;
+    pen.save();
+    pen.clip(new Path2D(`M0 0h${widthUm}v${heightUm}H0z`));
     Object.assign(pen, { globalAlpha: strength, imageSmoothingEnabled: false });
     if (this.squares.naturalWidth) pen.drawImage(this.squares, ...this.answer.heat.box);
+    pen.restore();
   }
 
   drawRegions(pen, view, regions, strength) {

@@ -1,6 +1,8 @@
 // Marking regions with their right classes, as GeoJSON that `train` and QuPath read.
 "use strict";
 
+const BOX_TEXT = "Your own outline. Its class is the one under “Mark as…”.";
+
 const markedAs = (region) => region?.mark?.properties?.classification?.name ?? "";
 
 // A path's rings, which `holes` groups into polygons, in level-0 pixels.
@@ -35,6 +37,41 @@ function outlineOf({ type, coordinates }, slide) {
   };
 }
 
+// While "Draw a box" is pressed, a drag draws and does not pan. `onDrawn` is given the box.
+function offerBoxes(stage, onDrawn) {
+  const { viewer, slide } = stage;
+  const [button, sides] = [byId("draw"), [slide.widthUm, slide.heightUm]];
+  const press = (pressed) => button.setAttribute("aria-pressed", pressed);
+  const pointOf = ({ position }) => {
+    const { x, y } = viewer.viewport.pointFromPixel(position, true);
+    return [x, y].map((um, axis) => Math.floor(Math.min(Math.max(um, 0), sides[axis])));
+  };
+  let start = null;
+  button.onclick = () => press(button.getAttribute("aria-pressed") !== "true");
+  viewer.addHandler("canvas-press", (event) => {
+    start = button.getAttribute("aria-pressed") === "true" ? pointOf(event) : null;
+    viewer.gestureSettingsTouch.flickEnabled = !start;
+  });
+  viewer.addHandler("canvas-drag", (event) => {
+    if (!start) return;
+    event.preventDefaultAction = true;
+    const end = pointOf(event);
+    const [x, y] = start.map((um, axis) => Math.min(um, end[axis]));
+    const [width, height] = start.map((um, axis) => Math.abs(um - end[axis]));
+    const path = `M${x} ${y}l${width} 0 0 ${height} ${-width} 0z`;
+    stage.drawn = { path, holes: [0], box: [x, y, width, height], name: "Box", text: BOX_TEXT };
+    stage.redraw();
+  });
+  viewer.addHandler("canvas-release", () => {
+    const box = stage.drawn;
+    [start, stage.drawn] = [null, null];
+    stage.redraw();
+    if (!box?.box[2] || !box.box[3]) return;
+    press(false);
+    onDrawn(box);
+  });
+}
+
 // A region's `mark` is a GeoJSON feature. On its own, the page keeps marks in the browser and saves
 // them as a file. In a frame, the page around it keeps them.
 class Marks {
@@ -48,7 +85,7 @@ class Marks {
     if (FRAMED) {
       addEventListener("message", ({ source, origin, data }) => {
         if (source !== parent || origin !== location.origin || data?.type !== "secondread:marks") return;
-        byId("mark").hidden = Boolean(data.readOnly);
+        byId("mark").hidden = byId("draw").hidden = Boolean(data.readOnly);
         this.restore(data.marks);
       });
     }
@@ -88,6 +125,7 @@ class Marks {
 
   set(region, name) {
     const { slide } = this;
+    if (!region.anchor && !this.others.includes(region)) this.others.push(region);
     region.mark = !name ? null : {
       type: "Feature",
       geometry: region.mark?.geometry ?? geometryOf(region, slide),

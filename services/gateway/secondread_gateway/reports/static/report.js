@@ -54,6 +54,7 @@ class Report {
       if (this.places.has(location.hash)) history.pushState(null, "", location.href.split("#")[0]);
       stage.viewer.viewport.goHome();
     };
+    offerBoxes(stage, (box) => this.go(box, false));
     byId("show-heat").onchange = byId("show-nuclei").onchange = () => stage.redraw();
     for (const [id, by] of [["previous", -1], ["next", 1]]) {
       byId(id).onclick = () => this.go(stage.chosen.listing.beside(stage.chosen, by));

@@ -35,7 +35,7 @@ const onScreen = (view, [x, y]) => [(x - view.x) / view.mpp, (y - view.y) / view
 class Stage {
   // `regions` is all that can be chosen, gaps too. `onPick` is given the one under a click.
   constructor(slide, regions, answer, onPick) {
-    Object.assign(this, { slide, regions, otherMarks: [], chosen: null, waiting: false });
+    Object.assign(this, { slide, regions, otherMarks: [], chosen: null, drawn: null, waiting: false });
     this.pen = byId("overlay").getContext("2d");
     this.nuclei = new NucleusLayer(slide, () => this.redraw());
     this.heat = answer && new HeatLayer(this, answer);
@@ -122,7 +122,7 @@ class Stage {
     const hint = byId("show-nuclei").checked ? this.drawNuclei(view) : "";
     Object.assign(pen, { strokeStyle: "#545c66", lineWidth: view.mpp });
     for (const box of this.slide.scenes) pen.strokeRect(...box);
-    if (this.chosen) this.drawOutline(view, this.chosen, "#fff");
+    if (this.drawn ?? this.chosen) this.drawOutline(view, this.drawn ?? this.chosen, "#fff");
     for (const region of marked) {
       this.drawOutline(view, region, `rgb(${this.slide.colours[this.slide.classes.indexOf(markedAs(region))] ?? [153, 153, 153]})`);
     }
