@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from secondread.client.batches import SlideOptions, read_batch
 from secondread.client.cohort import read_cohort
+from secondread.client.destination import Destination
 from secondread.errors import SecondreadError
 from secondread.slides import open_path
 from tests.core.slide_files import picture, write_dicom
@@ -26,13 +27,20 @@ def batch(slides, out=None, **options):
 def test_a_folder_gives_its_slides_at_any_depth_and_names_the_rest(tmp_path):
     slides = "a.SVS", "b.czi", "m.mrxs", "p1/x.png", "p2/x.png", "p2/x.tif", "scan"
     others = "m/Data0000.dat", "._a.SVS", "Thumbs.db", "notes.docx", "out/t.png"
-    laid_out(tmp_path, *slides, *others, "earlier/report.html", "earlier/report/0.jpg")
+    laid_out(tmp_path, *slides, *others, "old/report/openseadragon.min.js", "old/report/0.jpg")
     (tmp_path / "p1/loop").symlink_to(tmp_path)
     found = batch(tmp_path, tmp_path / "out")
 
     assert [one.path for one in found] == [tmp_path / name for name in slides]
     assert [one.name for one in found] == ["a", "b", "m", "p1_x", "p2_x.png", "p2_x.tif", "scan"]
-    assert found.notes == [f"Left out of {tmp_path}, as not slides: earlier, notes.docx."]
+    assert found.notes == [f"Left out of {tmp_path}, as not slides: notes.docx, old/report."]
+
+
+def test_a_slide_is_found_beside_results_and_beside_a_report_of_the_laboratorys(tmp_path):
+    laid_out(tmp_path, "p1/a.png", "p2/b.png", "p2/report.html")
+    Destination(tmp_path / "p1", "segment a").save(tmp_path / "p1/a.tif", "labels")
+    for folder, names in (tmp_path, ["a.png", "b.png"]), (tmp_path / "p1", ["a.png"]):
+        assert [one.path.name for one in batch(folder)] == names
 
 
 def test_a_dicom_series_or_a_mirax_folder_is_one_slide(tmp_path):
@@ -66,7 +74,7 @@ def test_a_table_gives_each_slide_its_own_resolution_regions_name_and_patient(tm
     (tmp_path / "r.json").write_text(TRIANGLE)
     (table := tmp_path / "t.csv").write_text(
         "File;Slide;Patient;MPP;regions;DOB\n"
-        "a.png;S/1;007;0,25;r.json;#REF!\nb.png;S2;;;;\nc.png;S2;;;;\nd.png;;007;;;"
+        "a.png;S/1;007;0,25;r.json;#REF!\nb.png;S2;8;;;\nc.png;S2;8;;;\nd.png;;007;;;"
     )
     found = [
         (one.path.name, one.name, one.patient, one.given.mpp, len(one.given.annotations.regions))
@@ -74,15 +82,18 @@ def test_a_table_gives_each_slide_its_own_resolution_regions_name_and_patient(tm
     ]
     assert found == [
         ("a.png", "S_1", "007", 0.25, 1),
-        ("b.png", "S2_b", "S2", 0.5, 0),
-        ("c.png", "S2_c", "S2", 0.5, 0),
+        ("b.png", "S2_b", "8", 0.5, 0),
+        ("c.png", "S2_c", "8", 0.5, 0),
         ("d.png", "d", "007", 0.5, 0),
     ]
     with pytest.raises(SecondreadError, match="--regions describes one slide"):
         batch(table, regions=tmp_path / "r.json")
     table.write_text("```csv\npath,Resolution\na.png,40\n```")
     assert len(found := batch(table)) == 1 and "Resolution was not used" in found.notes[0]
+    table.write_text("path,slide\nb.png,S2\nc.png,S2")
+    assert [one.patient for one in batch(table)] == ["S2", "S2"]
     for content, cause in [
+        ("path,patient\na.png,007\nb.png,", "row 3: The patient is blank"),
         ("path,mpp\na.png,#DIV/0!", r"row 2: The cell B2 \(mpp\)"),
         ("name\na.png", "no column named path"),
         ("path,regions\na.png,absent.json", "row 2: There is no file"),

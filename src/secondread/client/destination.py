@@ -96,11 +96,23 @@ class Destination:
         return os.path.realpath(path) in self._inputs
 
     def _recorded(self) -> Iterator[tuple[Path, str]]:
-        for line in self._record.read_bytes().splitlines() if self._record.exists() else ():
-            with suppress(ValueError, TypeError):  # A kill can cut the last line short.
-                name, digest = json.loads(line)
-                if not Path(name).is_absolute() and ".." not in Path(name).parts:
-                    yield self._out / name, str(digest)
+        return _entries(self._record)
+
+
+def written_in(out: Path) -> set[Path]:
+    """The files that any work has recorded writing under `out`."""
+    try:
+        return {path for record in (out / RECORDS).iterdir() for path, _ in _entries(record)}
+    except OSError:
+        return set()
+
+
+def _entries(record: Path) -> Iterator[tuple[Path, str]]:
+    for line in record.read_bytes().splitlines() if record.exists() else ():
+        with suppress(ValueError, TypeError):  # A kill can cut the last line short.
+            name, digest = json.loads(line)
+            if not Path(name).is_absolute() and ".." not in Path(name).parts:
+                yield record.parents[1] / name, str(digest)
 
 
 def _digest(path: Path) -> str:

@@ -2,11 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from secondread.client.destination import RECORDS
+from secondread.client.destination import written_in
 from secondread.client.wording import some_of
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_COHORT_IMAGES
@@ -17,6 +17,7 @@ _PICTURES = {".png", ".jpg", ".jpeg"}
 _WITH_A_DATA_FOLDER = {".mrxs", ".vsi"}
 # Formats that cannot be read are here too, so that such a slide is refused and not overlooked.
 _IMAGES = formats.SUFFIXES | {".vmu", ".svslide", ".kfb", ".sdpc", ".nd2", ".jp2", ".bmp", ".webp"}
+_OF_A_VIEWER = "openseadragon.min.js"  # A report that was copied has no record of its files.
 _CLUTTER = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx", "@eadir"}
 
 
@@ -42,16 +43,17 @@ class Listing:
 
 
 def list_slides(folder: Path, out: Path | None = None) -> Listing:
-    """Hidden files are passed over, as is the folder `out`."""
+    """Hidden files are passed over, as is the folder `out`. Results may lie among the slides."""
     listing, seen = Listing(folder), {os.path.realpath(out)} if out else set()
-    pending = [folder]
+    pending, results = [folder], set[Path]()
     while pending:
         here = pending.pop()
         seen.add(os.path.realpath(here))
-        for below in _list(here, listing):
+        results |= written_in(here)
+        for below in _list(here, listing, results):
             if os.path.realpath(below) not in seen:
-                is_results = any(os.path.lexists(below / n) for n in (RECORDS, "report.html"))
-                (listing.others if is_results else pending).append(below)
+                is_viewer = os.path.lexists(below / _OF_A_VIEWER)
+                (listing.others if is_viewer else pending).append(below)
         if len(listing.slides) > MAX_COHORT_IMAGES:
             raise SecondreadError(
                 f"The folder holds more than {MAX_COHORT_IMAGES:,} images. Name one with fewer.",
@@ -83,7 +85,7 @@ def _or_else(names: Sequence[str], longer: Sequence[str]) -> list[str]:
     return [a if uses[a.casefold()] == 1 else b for a, b in zip(names, longer, strict=True)]
 
 
-def _list(folder: Path, listing: Listing) -> list[Path]:
+def _list(folder: Path, listing: Listing, results: Set[Path]) -> list[Path]:
     """Add a folder's own files to the listing, and give the folders in it."""
     if os.path.lexists(folder / mirax_files.DESCRIPTION):
         listing.slides.append(folder)
@@ -94,7 +96,11 @@ def _list(folder: Path, listing: Listing) -> list[Path]:
         raise SecondreadError(f"{folder} cannot be opened: {error.strerror}.") from None
     members = [m for m in members if m.name[0] != "." and m.name.casefold() not in _CLUTTER]
     below = set(filter(os.path.isdir, members))
-    files = [path for path in members if path not in below]
+    ours = {path for path in members if path in results}
+    if os.path.lexists(folder / "report" / _OF_A_VIEWER):
+        ours.update(path for path in members if path.name == "array.png")
+    listing.others += ours
+    files = [path for path in members if path not in below and path not in ours]
     dicom = {
         path for path in files if path.suffix.lower() == ".dcm" or formats.is_dicom(_head(path))
     }

@@ -34,10 +34,16 @@ def read_slide_table(source: TableSource, batch: Outcomes, scratch: Scratch) -> 
         batch.notes += resolution_notes(table)
         uses = Counter(folded(_text(record, "slide")) for record in records)
         spelling, patients = Spellings(), dict[str, str]()
+        has_patients = any(_text(record, "patient") for record in records)
         for record in records:
             with naming(record.place):
                 outcome, slide = _read(record, files), _text(record, "slide")
                 outcome.patient = spelling(_text(record, "patient"))
+                if has_patients and not (outcome.patient or outcome.given.HasField("array")):
+                    raise SecondreadError(
+                        "The patient is blank, so this slide would be left out of its patient's "
+                        "verdict. Give every row its patient."
+                    )
                 if slide and uses[folded(slide)] == 1:
                     outcome.name, outcome.given.specimen_id = slide, _text(record, "specimen")
                 elif slide:
