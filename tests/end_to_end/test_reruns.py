@@ -70,6 +70,21 @@ def test_an_interrupted_rerun_leaves_no_earlier_verdict(listening, model, field,
     assert (unrecorded / "index.kept.html").exists()
 
 
+def test_a_fetch_replaces_only_what_was_fetched(session, model, field, tmp_path):
+    for accession, slides in ("two", ["a.jpg", "b.jpg"]), ("one", ["a.jpg"]):
+        images = [field(name, seed=seed) for seed, name in enumerate(slides, 1)]
+        session.analyze(images, model=model, mpp=0.5, accession=accession)
+    (two,), (one,) = (session.jobs.list(accession) for accession in ("two", "one"))
+    (out := tmp_path / "out" / "0").mkdir(parents=True)
+    (out / "regions.geojson").write_text("mine")
+
+    (note,) = session.jobs.fetch(two.id, out.parent)
+    assert "regions.kept.geojson" in note and "1/report.html" in contents(out.parent)
+    assert session.jobs.fetch(one.id, out.parent) == []
+    assert contents(out)["regions.kept.geojson"] == b"mine" and (out / "report.html").exists()
+    assert not (out.parent / "1").exists()
+
+
 def test_a_failed_rerun_of_segment_leaves_no_earlier_nuclei(session, field, tmp_path):
     slide, out = field("a.jpg"), tmp_path / "out"
     session.segment(slide, out, mpp=0.5)

@@ -95,7 +95,8 @@ def _show_case(opened: "Session", accession: str) -> None:
 def fetch(job: JobId, out: o.OutFolder, store: o.Store = None, server: o.Server = None) -> None:
     """Download a job's artefacts from a server."""
     with session(server, store) as opened:
-        opened.jobs.fetch(job, out)
+        for note in opened.jobs.fetch(job, out):
+            print(printable(note))
 
 
 def fhir(job: JobId, store: o.Store = None, server: o.Server = None) -> None:

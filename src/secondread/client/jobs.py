@@ -1,12 +1,12 @@
 """A gateway's jobs: `session.jobs`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from secondread.client import outputs
 from secondread.client.connection import Connection
+from secondread.client.destination import Destination
 from secondread.client.inputs import Location
 from secondread.client.views import named
 from secondread.v1 import gateway_pb2 as pb
@@ -43,9 +43,18 @@ class Jobs:
         """Stop the job `job_id`. One that has finished stays as it is."""
         return named(self._call(self._stub.CancelJob, pb.CancelJobRequest(id=job_id)))
 
-    def fetch(self, job_id: str, out: Location) -> None:
-        """Download every file of the job `job_id` into the folder `out`."""
-        outputs.download_folder(self._connection, self.get(job_id), Path(out))
+    def fetch(self, job_id: str, out: Location) -> Sequence[str]:
+        """Download every file of the job `job_id` into the folder `out`, and give any notes.
+
+        They take the place of what was last fetched there from a job of the same kind.
+        """
+        job = self.get(job_id)
+        if not job.artefacts:
+            return ["The job has no files: it has not finished, or they are no longer kept."]
+        destination = Destination(Path(out), f"jobs fetch {job.kind}")
+        destination.clear()
+        destination.download(self._connection, job, Path(out))
+        return destination.notes
 
     def fhir(self, job_id: str) -> Any:
         """The analysis `job_id` as a FHIR R4 DiagnosticReport, in dicts and lists."""

@@ -78,12 +78,13 @@ def download_folder(
     for name in sorted(names, key=lambda name: _LAST.index(name) if name in _LAST else -1):
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise SecondreadError("The server named a file outside --out.", Code.INTERNAL)
-        unpack = partial(_unpack, publish=publish) if name.endswith(_BUNDLE) else publish
-        download(connection, job, prefix + name, folder / name, unpack)
+        finish = partial(unpack, publish=publish) if name.endswith(_BUNDLE) else publish
+        download(connection, job, prefix + name, folder / name, finish)
 
 
-def _unpack(bundle: Path, path: Path, publish: Publish) -> None:
-    """Put the bundle's files beside `path`."""
+def unpack(bundle: Path, path: Path, publish: Publish) -> list[Path]:
+    """Put the bundle's files beside `path`, and give them."""
+    files = []
     with (
         zipfile.ZipFile(bundle) as archive,
         tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", path.parent) as scratch,
@@ -94,3 +95,5 @@ def _unpack(bundle: Path, path: Path, publish: Publish) -> None:
                 target = path.parent / file.relative_to(scratch)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 publish(file, target)
+                files.append(target)
+    return files
