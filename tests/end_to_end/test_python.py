@@ -22,7 +22,9 @@ from secondread.cli.app import app
 from secondread.client.inputs import RecipeOptions
 from secondread.client.session import Session
 from secondread.client.views import bare, named
+from secondread.store.sources import content_hash
 from secondread.v1 import result_pb2 as pb
+from tests.core.test_marks import drawn
 
 
 def pixels(path):
@@ -35,7 +37,9 @@ def test_a_status_equals_its_name_and_its_number():
 
     assert result.status == "NEEDS_REVIEW" == result.status.name == f"{result.status}"
     assert result.status != "DECIDED" and not result.status != "NEEDS_REVIEW"  # noqa: SIM202
-    assert result.status == pb.NEEDS_REVIEW and result.status in {pb.NEEDS_REVIEW}
+    assert result.status == pb.NEEDS_REVIEW and result.status in ("DECIDED", "NEEDS_REVIEW")
+    with pytest.warns(UserWarning, match="never by its name"):
+        assert result.status in {pb.NEEDS_REVIEW}
     assert pb.Status.Name(result.status) == str(result.status) and "UNCERTAIN" in [
         reason.code for reason in result.reasons
     ]
@@ -108,6 +112,23 @@ def test_a_dataframe_or_a_folder_of_classes_trains_as_its_table_does(session, co
     jobs = (file for file in session.connection.local.root.glob("jobs/**/*") if file.is_file())
     kept = b"".join(file.read_bytes() for file in jobs)
     assert b"synthetic-001" in kept and b"Lovelace" not in kept
+
+
+def test_rows_on_the_unused_side_of_a_split_are_not_sent(session, model, cohort, field, tmp_path):
+    frame = pandas.read_csv(cohort, dtype=str).head(12).assign(split="train")
+    frame["path"] = [cohort.parent / name for name in frame["path"]]
+    unseen = field("unseen.jpg", seed=77)
+    row = {"path": unseen, "patient": "Babbage", "label": "benign", "split": "test"}
+    frame = pandas.concat([frame, pandas.DataFrame([row])], ignore_index=True)
+    marks = drawn(tmp_path / "m.geojson", "benign", slide=(sha256 := content_hash([unseen])))
+    trained = session.train(frame, method="linear-svm", mpp=0.5, marks=marks)
+
+    assert "Marks on test slides were not used: unseen." in trained.manifest.notes
+    files = [file for file in session.connection.local.root.rglob("*") if file.is_file()]
+    assert not any(sha256 in str(file) for file in files)
+    assert not any(b"Babbage" in file.read_bytes() for file in files if "jobs" in file.parts)
+    with pytest.raises(SecondreadError, match="No row's split is test"):
+        session.evaluate(frame.head(12), model=model)
 
 
 def test_every_column_given_to_by_is_reported(session, cohort):

@@ -75,7 +75,7 @@ def test_resolution_and_format_change_neither_verdict_nor_count(session, shared,
     results = [outcome.result for outcome in session.analyze(paths, tmp_path / "o")]
     counts = np.array([result.nuclei for result in results])
 
-    assert len({(result.status, result.label) for result in results}) == 1 and results[0].label
+    assert len({(one.status.name, one.label) for one in results}) == 1 and results[0].label
     assert counts.min() > 200 and counts.max() / counts.min() < 1.05
 
 

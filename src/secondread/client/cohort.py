@@ -21,8 +21,11 @@ from secondread.client.rows import (
 from secondread.client.scratch import Scratch
 from secondread.client.spellings import Classes, Spellings
 from secondread.client.tables import Record, Table, column_key, folded, is_blank
+from secondread.client.wording import some_of
 from secondread.cohort_rules import CohortRules
 from secondread.errors import SecondreadError
+from secondread.slides import slide_files
+from secondread.store.sources import content_hash
 from secondread.v1.common_pb2 import ArraySpec, CohortImage
 
 _NAMES = {"split": ("split",), "marks": ("marks", "corrections")}
@@ -46,20 +49,34 @@ class Cohort(list[CohortRow]):
         self.inputs: list[Path] = []
         self.notes: list[str] = []
         self.marks, self.scratch = Marks(classes), Scratch()
-        self._classes = classes
+        self._classes, self._unused = classes, list[CohortRow]()
 
     @property
     def images(self) -> list[CohortImage]:
         return [row.image for row in self]
 
+    def keep(self, split: str) -> None:
+        """Drop the rows on the other side of the cohort's split, if it has one."""
+        self._unused = [row for row in self if row.image.split not in ("", split)]
+        self[:] = [row for row in self if row.image.split in ("", split)]
+        if not self:
+            raise SecondreadError(f"No row's split is {split}. Mark some so, or drop the column.")
+
     def settle_classes(self, marks: Sequence[Path] = (), further: Sequence[str] = ()) -> None:
         """Give the images their drawn classes. `marks` are files that need the images' hashes."""
-        self.marks.add_files(marks, self.images)
+        for row in self._unused if marks else ():  # A file may mark one of these.
+            with naming(row.path):
+                given = row.image.input
+                given.sha256 = given.sha256 or content_hash(slide_files(row.path))
+        images = [row.image for row in (*self, *self._unused)]
+        self.marks.add_files(marks, images)
         self._classes.require_groups_used()
-        cores = [entry for image in self.images for entry in image.input.array.map.entries]
-        labels = {image.label for image in self.images} | {core.label for core in cores}
+        cores = [entry for image in images for entry in image.input.array.map.entries]
+        labels = {image.label for image in images} | {core.label for core in cores}
         labels.update(map(self._classes, further))
         self.notes += self.marks.settle(sorted(labels - {""}))
+        if idle := [row.image.input.slide_id for row in self._unused if row.image.marks]:
+            self.notes.append(f"Marks on test slides were not used: {some_of(idle)}.")
 
 
 def read_cohort(

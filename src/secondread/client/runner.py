@@ -101,11 +101,13 @@ class Runner:
         readers: bool = False,
         marks: Iterable[Location] | None = None,
         classes: Sequence[str] = (),
+        split: str = "",
     ) -> "Cohort":
         """Read a cohort and register its images, once sure that `written` can be written.
 
         A job that uses drawn classes gives `marks`: the further files of them, if any. They may
-        be of a model's `classes` as well as of the cohort's. The rest is as for `read_cohort`.
+        be of a model's `classes` as well as of the cohort's. A job that reads one side of a split
+        names it, and the other is not sent. The rest is as for `read_cohort`.
         """
         from secondread.client.cohort import read_cohort
 
@@ -113,6 +115,8 @@ class Runner:
         cohort = read_cohort(
             source, label, groups_of(group), mpp, labelled, by=by, readers=readers, marks=uses_marks
         )
+        if split:
+            cohort.keep(split)
         cohort.inputs += (files := [Path(file) for file in marks or ()])
         outputs.spare_inputs(written, cohort.inputs)
         for folder in {path.parent for path in written}:

@@ -176,7 +176,7 @@ class Session(Research):
         """
         recipe, written = recipe_of(options, method), [Path(file) for file in listed(out)]
         rows = self._runner.cohort(
-            cohort, written, label=label, group=group, mpp=mpp, marks=listed(marks)
+            cohort, written, label=label, group=group, mpp=mpp, marks=listed(marks), split="train"
         )
         with checking_options():
             training = pb.Training(
@@ -257,6 +257,7 @@ class Session(Research):
             by=columns,
             readers=True,
             marks=None if models else listed(marks),
+            split="test" if models else "",
         )
         held = [self.models.add(one) for one in models]
         hashes = [one.sha256 for one in held]

@@ -1,6 +1,7 @@
 """The gateway's messages as Python users see them: enumerations have their names."""
 
 import copy
+import warnings
 from functools import cache
 from typing import Any, Self, TypeVar, cast
 
@@ -12,7 +13,7 @@ Viewed = TypeVar("Viewed", bound=Message)
 class Named(int):
     """A status, a reason's code or a job's state, equal to both its number and its name.
 
-    In a set, or as a key, it is its number: use `.name` there.
+    It cannot hash as both, so a set or a dict finds it by its number only, and it warns there.
 
     Example:
         >>> status = Named(2, "NEEDS_REVIEW")
@@ -34,6 +35,11 @@ class Named(int):
         return not self == other
 
     def __hash__(self) -> int:
+        warnings.warn(
+            f"A set or a dict finds {self.name} by its number, and never by its name. Use "
+            "`.name` with names, or `int()` with numbers.",
+            stacklevel=2,
+        )
         return hash(int(self))
 
     def __repr__(self) -> str:
