@@ -27,6 +27,17 @@ def test_a_maps_columns_reach_the_tables_without_being_sent():
     assert summaries.patients_table(batch, {})[1][0][-2:] == ["ADH", "=1; 2"]
 
 
+def test_the_tables_say_which_images_the_model_learnt_from():
+    frame = pandas.DataFrame({"path": ["a.png", "b.png"], "patient": "007"})
+    batch = read_batch(frame, None, SlideOptions())
+    for outcome, seen in zip(batch, (False, True), strict=True):
+        outcome.result = pb.Result(status=pb.DECIDED, in_training_set=seen, **MODEL)
+    patients = summaries.patients_table(batch, {"007": pb.CaseResult(status=pb.DECIDED)})
+
+    for (header, rows), said in (summaries.summary_table(batch), ["", "yes"]), (patients, ["yes"]):
+        assert [row[header.index("in_training_set")] for row in rows] == said
+
+
 def test_a_results_lines_say_how_far_it_can_be_relied_on():
     gaps = [{"cause": "blur", "width_um": 90}, {"cause": "pen", "width_um": 240}]
     result = pb.Result(

@@ -36,6 +36,13 @@ def test_slides_are_sorted_for_triage(tmp_path):
     assert len(page.select("tbody .mildest")) == 1
 
 
+def test_an_image_that_the_model_learnt_from_says_so(tmp_path):
+    slides = {"seen": verdict(DECIDED, 0.9), "new": verdict(DECIDED, 0.8)}
+    slides["seen"].in_training_set = True
+    rows = index_of(tmp_path, slides).select("tbody th a")
+    assert [row.find_next("b") is not None for row in rows] == [True, False]
+
+
 def test_a_failed_slide_has_its_error_and_no_link(tmp_path):
     failed = Result(status=CANNOT_ASSESS, error=Error(message="The image is <b>cut short</b>."))
     page = index_of(tmp_path, {"broken": failed})

@@ -80,7 +80,8 @@ These results say nothing about a patient.</p>
 {% else %}<span class="tag {{ row.reading.tone }}">{{ row.reading.title }}</span>{% endif %}
 </td><td class="number" data-name="Suspicion">{{ row.suspicion -}}
 </td><td class="number" data-name="Tissue scored">{{ row.scored -}}
-</td><td>{{ row.why }}
+</td><td>{% if result.in_training_set %}<b>The model learnt from this image.</b> {% endif %}
+{{ row.why }}
 {% endfor %}
 </tbody>
 </table>

@@ -50,7 +50,7 @@ def patients_table(outcomes: Sequence[Outcome], patients: Mapping[str, CaseResul
     first = ["slide", "patient", *["cores"] * bool(rows)]
     for patient, verdict in patients.items():
         names = "; ".join(as_text(outcome.name) for outcome in slides[patient])
-        read = max(slides[patient], key=lambda outcome: outcome.result.model_sha256)
+        read = max(slides[patient], key=lambda o: (o.result.in_training_set, o.result.model_sha256))
         rows.append(({"slide": names, "patient": patient} | _cells(verdict, read), {}))
     return _table(first, outcomes, rows)
 
@@ -74,6 +74,7 @@ def _cells(verdict: Verdict, outcome: Outcome) -> dict[str, object]:
         "reasons": " ".join(reason.message for reason in verdict.reasons),
         "possible": "; ".join(verdict.possible),
         "model": model_of(outcome.result),
+        "in_training_set": "yes" if outcome.result.in_training_set else "",
     }
 
 
@@ -87,7 +88,7 @@ def _joined(cores: Sequence[Mapping[str, str]]) -> dict[str, str]:
 
 def _table(first: list[str], outcomes: Sequence[Outcome], rows: Sequence[_Row]) -> Table:
     classes = dict.fromkeys(f"p_{name}" for one in outcomes for name in one.result.classes)
-    ours = [*first, "status", "label", *classes, "reasons", "possible", "model"]
+    ours = [*first, "status", "label", *classes, "reasons", "possible", "in_training_set", "model"]
     theirs = map_headings((name for _, columns in rows for name in columns), ours)
     table = [[*map(cells.get, ours), *map(columns.get, theirs)] for cells, columns in rows]
     return [*ours, *theirs.values()], table
