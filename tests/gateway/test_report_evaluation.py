@@ -98,6 +98,14 @@ def test_wrong_and_undecided_cases_are_listed_worst_first(tmp_path):
     assert metrics["model"]["patient"]["decisions"]["malignant"]["turned_away"] == 1
 
 
+def test_a_reason_that_several_gaps_share_is_listed_once(tmp_path):
+    reasons = [Reason(code=UNCALIBRATED_SOURCE, message=message) for message in "ab"]
+    cases = [answer(n, n, NEEDS_REVIEW, [0.6, 0.4], reasons=reasons) for n in range(2)]
+    evaluated(tmp_path, CLASSES[:2], cases)
+    with (tmp_path / "predictions.csv").open() as file:
+        assert {row["reasons"] for row in csv.DictReader(file)} == {"UNCALIBRATED_SOURCE"}
+
+
 def test_a_lone_model_is_named_on_the_page_and_keeps_its_key_in_the_files(tmp_path):
     evaluated(tmp_path, CLASSES, answers(CLASSES, ["First try"], [0, 1]), model="ab" * 32)
     assert "First try" in page_in(tmp_path).select_one(".comparison").text

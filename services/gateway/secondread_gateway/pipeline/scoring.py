@@ -104,7 +104,7 @@ def _row(one: HeldOut, classes: Sequence[str]) -> list[str | float | None]:
         Status.Name(verdict.status),
         classes[verdict.label] if verdict.probabilities else "",
         *shares,
-        " ".join(ReasonCode.Name(reason.code) for reason in verdict.reasons),
+        " ".join(dict.fromkeys(ReasonCode.Name(reason.code) for reason in verdict.reasons)),
     ]
 
 
