@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, helper, numpy_helper
 
 from secondread.arrays import ByteArray, FloatArray
-from secondread.onnx_sessions import open_session
+from secondread.inference.sessions import OnnxSession
 
 _LARGEST = 64  # Of a 7-bit weight.
 _DAMPING = 1e-3
@@ -20,14 +20,15 @@ def round_again(full: onnx.ModelProto, small: onnx.ModelProto, cells: Sequence[B
     stored = {one.name: one for one in small.graph.initializer}
     layers = [node.input[:2] for node in full.graph.node if node.op_type == "Conv"]
     tapped = onnx.ModelProto.FromString(full.SerializeToString())
+    del tapped.graph.output[:]
     tapped.graph.output.extend(
         helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name, _ in layers
     )
-    session, names = open_session(tapped.SerializeToString()), [name for name, _ in layers]
+    session = OnnxSession(tapped.SerializeToString())
     moments = dict.fromkeys((kernel for _, kernel in layers), np.zeros(()))
     for one in cells:
-        for (_, kernel), maps in zip(layers, session.run(names, {"cells": one[None]}), strict=True):
-            windows = sliding_window_view(maps[0], kernels[kernel].shape[1:])[0, ::3, ::3]
+        for (_, kernel), maps in zip(layers, session(one), strict=True):
+            windows = sliding_window_view(maps, kernels[kernel].shape[1:])[0, ::3, ::3]
             inputs = windows.reshape(-1, kernels[kernel][0].size).astype(np.float64)
             moments[kernel] = moments[kernel] + inputs.T @ inputs
     for name, moment in moments.items():

@@ -7,14 +7,13 @@ models name the weights that their measurements came from.
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from secondread.arrays import ByteArray, FloatArray, IntArray
 from secondread.errors import Code, SecondreadError
-from secondread.onnx_sessions import open_session
+from secondread.inference.sessions import OnnxSession
 from secondread_segmenter.nuclei.watershed import watershed
 
 CURRENT_WEIGHTS = "1b1d6366c6941275ac9756a8817dd2d3bc778f7ec32459ce187c24cad26d81ec"
@@ -30,7 +29,7 @@ def weights_path(sha256: str) -> Path:
 
 
 @cache
-def load(sha256: str) -> Any:
+def load(sha256: str) -> OnnxSession:
     """The ONNX Runtime session for the bundled weights with this hash. Threads may share it."""
     path = weights_path(sha256)
     weights = path.read_bytes() if path in WEIGHTS_FOLDER.glob("*.onnx") else None
@@ -40,14 +39,14 @@ def load(sha256: str) -> Any:
             "secondread, or train the model again.",
             Code.NOT_READY,
         )
-    return open_session(weights)
+    return OnnxSession(weights)
 
 
-def is_8_bit(session: Any) -> bool:
-    return bool(session.get_inputs()[0].name == "cells")
+def is_8_bit(session: OnnxSession) -> bool:
+    return session.input == "cells"
 
 
-def segment(rgb: ByteArray, session: Any) -> IntArray:
+def segment(rgb: ByteArray, session: OnnxSession) -> IntArray:
     """A label image of `rgb`, which is (height, width, 3).
 
     The network gives two maps from 0 to 1: the inside of nuclei, and a hill for each nucleus.
@@ -65,11 +64,10 @@ def cells_of(rgb: ByteArray) -> ByteArray:
     return np.asarray(cv2.merge(rows)).view(np.uint8)
 
 
-def _maps(rgb: ByteArray, session: Any) -> FloatArray:
+def _maps(rgb: ByteArray, session: OnnxSession) -> FloatArray:
     """(2, height, width). Full-precision weights take and give planes, and 8-bit ones cells."""
     if not is_8_bit(session):
-        planes = rgb.transpose(2, 0, 1).astype(np.float32, order="C")
-        return np.asarray(session.run(None, {"rgb": planes[None]})[0][0])
-    cells = session.run(None, {"cells": cells_of(rgb)[None]})[0][0]
+        return session(rgb.transpose(2, 0, 1).astype(np.float32, order="C"))[0]
+    (cells,) = session(cells_of(rgb))
     pairs = cells.view(np.uint64).reshape(*cells.shape[:2], 2, 2).transpose(2, 0, 3, 1)
     return np.ascontiguousarray(pairs).view(np.float32).reshape(2, *rgb.shape[:2])
