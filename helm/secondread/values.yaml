@@ -67,7 +67,7 @@ tokens:
 
 # What a service has unless its own entry under `services` says otherwise.
 defaults:
-  # The CPU limit, rounded up, is also the number of calls that a worker runs at a time.
+  # The limits also set the number of calls that a worker runs at a time.
   resources:
     requests: {cpu: 500m, memory: 1Gi}
     limits: {cpu: 2, memory: 4Gi}
@@ -95,7 +95,11 @@ services:
     autoscaling: {minReplicas: 2, maxReplicas: 4, jobsPerReplica: 8}
   segmenter:
     autoscaling: {maxReplicas: 16}
-  featurizer: {}
+    # A device to give each pod one of, such as nvidia.com/gpu. The image must be built for it.
+    gpu: ""
+  featurizer:
+    # Likewise, for the encoder.
+    gpu: ""
   texton: {}
   classifier:
     autoscaling: {maxReplicas: 4}

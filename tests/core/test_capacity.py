@@ -33,4 +33,4 @@ def test_default_threads_keep_within_the_quota_and_the_memory(
         path = tmp_path / (name[1:] if name.startswith("/") else f"sys/fs/cgroup/{name}")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    assert default_threads(tmp_path) == expected
+    assert default_threads(root=tmp_path) == expected

@@ -28,6 +28,12 @@
 {{- $_ := set $secrets "public" (list .) }}
 {{- end }}
 {{- end }}
+{{- with $service.gpu }}
+{{- if not (has $name (list "segmenter" "featurizer")) }}
+{{- fail (print "The " $name " runs no network. Set gpu under services.segmenter or services.featurizer.") }}
+{{- end }}
+{{- $_ := mergeOverwrite $service.resources (dict "limits" (dict . 1)) }}
+{{- end }}
 {{- $onRay := and (eq $name "texton") (ne $.Values.ray.mode "inProcess") }}
 {{- if $onRay }}
 {{- $_ := set $settings "ray" ($.Values.ray.address | default (print "ray://" (include "secondread.host" (list $ "ray-head-svc")) ":10001")) }}
@@ -70,11 +76,6 @@ spec:
             {{- $keys := include "secondread.secret" (list $ "store") }}
             {{- include "secondread.fromSecret" (list "SECONDREAD_S3_ACCESS_KEY" $keys "access-key") | nindent 12 }}
             {{- include "secondread.fromSecret" (list "SECONDREAD_S3_SECRET_KEY" $keys "secret-key") | nindent 12 }}
-            {{- if not $settings.threads }}
-            - name: SECONDREAD_THREADS
-              valueFrom:
-                resourceFieldRef: {resource: limits.cpu, divisor: "1"}
-            {{- end }}
             {{- if $onRay }}
             {{- include "secondread.rayVariables" $ | nindent 12 }}
             {{- end }}

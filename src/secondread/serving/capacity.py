@@ -12,9 +12,9 @@ THREAD_BYTES = 100 * 2**20
 """What each further call adds, at most."""
 
 
-def default_threads(root: Path = Path("/")) -> int:
-    """One for each usable core, or as many as the memory at hand allows. At least one."""
-    room = (memory_bytes(root) - BASE_BYTES) / THREAD_BYTES
+def default_threads(lanes: int = 1, root: Path = Path("/")) -> int:
+    """For each lane: one a core, or as many as the memory at hand allows. At least one."""
+    room = (memory_bytes(root) - BASE_BYTES) / THREAD_BYTES / lanes
     return max(int(min(usable_cores(root), room)), 1)
 
 

@@ -8,7 +8,8 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from secondread.errors import SecondreadError
-from secondread.serving.service import Policy, usable_cores
+from secondread.serving.capacity import default_threads
+from secondread.serving.service import LANES, Policy
 
 Count = Annotated[int, Field(gt=0)]
 Days = Annotated[float, Field(gt=0)] | None
@@ -51,7 +52,7 @@ class Settings(BaseSettings):
     classifier_address: str = "127.0.0.1:7404"
     ray: str = ""
 
-    threads: Count = Field(default_factory=usable_cores)
+    threads: Count = Field(default_factory=lambda: default_threads(len(LANES)))
     drain_s: Annotated[float, Field(ge=0)] = 25
     parallel_calls: Count = Policy.parallel_calls
     analysis_slots: Count = Policy.analysis_slots
