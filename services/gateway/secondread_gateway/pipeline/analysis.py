@@ -1,12 +1,13 @@
 """An analysis: the slides of one case, a model, and a verdict with its evidence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from secondread import __version__
 from secondread.cards import MODEL_PATIENTS_ASSUMED
 from secondread.messages import from_error
 from secondread.v1 import result_pb2
+from secondread.v1.classifier_pb2 import PredictResponse
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest
 from secondread.v1.jobs_pb2 import Analysis, Job
 from secondread.v1.models_pb2 import Manifest
@@ -38,7 +39,13 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
     fitted.describe(run, specimens, then=draw_tiles)
     each(run, "table of nuclei", specimens, lambda specimen: _export_nuclei(run, specimen))
 
-    patients = _cores_by_patient(run, specimens, fitted.classifier, manifest)
+    def judge(specimen: Specimen) -> PredictResponse:
+        bags = bags_of(specimen)
+        return run.step("verdict", lambda: predict(run, fitted.classifier, bags, explain=True))
+
+    mapped = [one for one in specimens if one.input.array.map.entries]
+    judged = {one.folder: guarded(one, judge, one) for one in mapped}
+    patients = _cores_by_patient(mapped, judged, manifest)
 
     recipe, learnt_from = manifest.recipe, {*manifest.trained_on, *manifest.calibrated_on}
     rates = ErrorRates(miss_rate=recipe.miss_rate, false_alarm_rate=recipe.false_alarm_rate)
@@ -62,7 +69,7 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
 
     def conclude(specimen: Specimen) -> tuple[Result, verdicts.Verdict]:
         bags = bags_of(specimen)
-        answers = run.step("verdict", lambda: predict(run, fitted.classifier, bags, explain=True))
+        answers = judged.pop(specimen.folder, None) or judge(specimen)
         result, verdict = slide_result(
             specimen, bags, answers, classes, manifest.advisory, patients
         )
@@ -87,13 +94,12 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
 
 
 def _cores_by_patient(
-    run: Run, specimens: Sequence[Specimen], classifier: str, manifest: Manifest
+    mapped: Sequence[Specimen], judged: Mapping[str, PredictResponse | None], manifest: Manifest
 ) -> dict[str, list[verdicts.Verdict]]:
     """A patient may have cores on several arrays, and one of those may have failed."""
     patients = defaultdict(list)
-    for specimen in (one for one in specimens if one.input.array.map.entries):
-        bags = bags_of(specimen)
-        answers = guarded(specimen, predict, run, classifier, bags, False)
+    for specimen in mapped:
+        bags, answers = bags_of(specimen), judged[specimen.folder]
         if answers is None:
             for entry in (entry for entry in specimen.input.array.map.entries if not entry.control):
                 patients[entry.patient].append(_failure(specimen, ())[1])
