@@ -62,11 +62,11 @@ def connect(
             )
             connection = Connection(stack.enter_context(channel))
         else:
+            from secondread.serving.capacity import default_threads
             from secondread.serving.embedded import embedded_gateway
-            from secondread.serving.service import usable_cores
 
             local = stack.enter_context(_kept_in_bounds(local_store(store)))
-            threads = threads or int(_number("THREADS", usable_cores())) or 1
+            threads = threads or int(_number("THREADS", default_threads())) or 1
             channel = stack.enter_context(embedded_gateway(local, threads, ray or _variable("RAY")))
             connection = Connection(channel, local)
         runner = Runner(connection, progress or (lambda name, job: None), fallback_mpp)
