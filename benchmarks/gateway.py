@@ -31,7 +31,7 @@ from deploy.stack import BUCKET, Stack
 from secondread.client.connection import Connection
 from secondread.client.models import STARTER
 from secondread.client.session import Session
-from secondread.serving.service import usable_cores
+from secondread.serving.capacity import usable_cores
 from secondread.store.base import CHUNK_BYTES
 from secondread.synthetic import write_slide
 from secondread.v1 import gateway_pb2 as pb
