@@ -67,7 +67,9 @@ class Research:
         """
         written, held = [Path(file) for file in listed(out)], self.models.add(model)
         outputs.spare_inputs(written, [] if isinstance(model, Model) else [Path(model)])
-        rows = self._runner.cohort(cohort, written, label=label, group=group, mpp=mpp)
+        rows = self._runner.cohort(
+            cohort, written, label=label, group=group, mpp=mpp, split="train"
+        )
         with checking_options():
             work = pb.Calibration(cohort=rows.images, model=held.sha256, name=name or "")
         with self._runner.cohort_job("calibration", pb.JobSpec(calibration=work), rows) as job:
