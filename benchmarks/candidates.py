@@ -43,6 +43,17 @@ ROUNDS = {
         {"maps": "std-2", "only": "FLEXIBLE", "level": True},
     ],
     7: [{"maps": ""}, {"maps": "std-2"}],
+    8: [
+        {
+            "maps": "std-2",
+            "only": "TEXTBOOK",
+            "steadiness": 0.1,
+            "away": True,
+            "ridge": ridge,
+            "say": say,
+        }
+        for ridge, say in ((0.05, 0.3), (0.15, 0.3), (0.05, 1.0))
+    ],
     6: [
         {"maps": "std-2", "only": "FLEXIBLE", "bach": True} | change
         for change in (
@@ -87,6 +98,7 @@ def measure(candidate):
     kept = np.array([one.nuclei.sum() >= 20 for one in bags])
     if only := candidate.get("only"):
         one = replace(getattr(auto, only), steadiness=candidate.get("steadiness", 0.03))
+        one = replace(one, ridge=candidate.get("ridge", one.ridge))
         auto.Trainer.candidates = lambda *_: ([one], [replace(one, sizes=False)])
     BLOCKS["nuclei"] = replace(BLOCKS["nuclei"], say=candidate.get("say", 0.3))
     if candidate.get("level"):
@@ -102,6 +114,23 @@ def measure(candidate):
         return np.array([model.judge(bags[k]).bag.probabilities for k in np.flatnonzero(own)])
 
     bach = SETS == "bach"
+    if candidate.get("away"):
+        ucsb, breakhis = SETS == "ucsb", SETS == "breakhis"
+        for source, targets in (
+            (~bach, [bach]),
+            (ucsb, [bach, breakhis]),
+            (breakhis, [bach, ucsb]),
+        ):
+            model = fit(CANCER, source)
+            for target in targets:
+                scores, truth = chances(model, target)[:, 1], CANCER[target]
+                figures = (
+                    roc_auc_score(truth, scores),
+                    np.mean(scores[truth == 1] > 0.5),
+                    np.mean(scores[truth == 0] <= 0.5),
+                )
+                print(np.round(figures, 2), end=" ")
+        return print(*candidate.values(), flush=True)
     halves = [(bach & LOW, bach & ~LOW), (bach & ~LOW, bach & LOW)]
     four = [
         balanced_accuracy_score(CLASS[b], chances(fit(CLASS, a), b).argmax(1)) for a, b in halves
