@@ -214,3 +214,40 @@ def test_window_sums_are_the_plain_sums_and_never_span_two_images(simulate_squar
     shared *= bag.images[:, None] == bag.images
     expected = shared @ (values * bag.weights[:, None]) / side**2
     np.testing.assert_allclose(bag.around(values, side), expected, atol=1e-9)
+
+
+def test_a_missed_lesion_in_a_benign_training_slide_does_not_hide_small_foci(simulate_squares):
+    cohort = simulate_squares(60, effect=5)
+    cohort.bags[0:4:2] = simulate_squares(4, effect=5, focus=2, seed=5).bags[1::2]
+    new = simulate_squares(20, 12, effect=5, focus=1, seed=1)
+    labels, decided, _ = new.judged_by(cohort.train().model)
+    assert not (decided & (labels < new.labels)).any()
+    assert decided[0::2].mean() >= 0.7
+
+
+def test_a_verdict_never_rests_on_a_part_that_is_unlike_the_training_data(simulate_squares, model):
+    bag = simulate_squares(3, 24, effect=5, classes=3, focus=4, embedded=True, seed=1).bags[2]
+    assert not model.judge(bag).bag.doubts
+    verdict = model.judge(with_columns(bag, (bag.places < 4).all(axis=1), hue_variation=0.3))
+    assert verdict.bag.label == 2
+    assert [cause for cause, _ in verdict.bag.doubts] == [Cause.UNFAMILIAR]
+    assert np.nanargmax(verdict.suspicion) in np.flatnonzero((bag.places < 4).all(axis=1))
+
+
+def test_a_faint_focus_in_far_more_tissue_than_calibration_had_is_not_decided(simulate_squares):
+    model = simulate_squares(60, 4, effect=1.2, signature=0.05).train().model
+    new = simulate_squares(12, 40, effect=1.2, focus=5, signature=0.05, seed=1)
+    verdicts = [model.judge(bag).bag for bag in new.bags[1::2]]
+    leaning = [verdict for verdict in verdicts if verdict.label]
+    assert leaning
+    assert all(Cause.OTHER_REGIONS in dict(verdict.doubts) for verdict in leaning)
+
+
+def test_marks_on_the_worst_slides_teach_the_milder_steps(simulate_squares):
+    def first_step(mark):
+        cohort = simulate_squares(18, effect=3, classes=3)
+        marks = np.where((cohort.bags[2].places < 3).all(axis=1), mark, -1)
+        cohort.bags[2::3] = [replace(bag, marks=marks) for bag in cohort.bags[2::3]]
+        return cohort.train().model.scorers[0].weights[:, 0]
+
+    assert not np.allclose(first_step(0), first_step(1), atol=0.01)

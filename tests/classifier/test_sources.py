@@ -109,3 +109,31 @@ def test_a_method_on_whole_regions_has_sources_too(simulate):
     new.bags[:] = [replace(bag, origins=[HOME]) for bag in new.bags]
     assert not new.judged_by(model)[1].any()
     assert new.judged_by(new.calibrate(model).model)[1].mean() > 0.7
+
+
+def shifted(bag, **shifts):
+    return replace(bag, named={k: v + shifts.get(k, 0) for k, v in bag.named.items()})
+
+
+def test_a_few_odd_training_slides_let_no_foreign_slide_in(simulate_squares):
+    cohort = simulate_squares(40, effect=3)
+    for index, odd in enumerate(({"sharpness": -0.2}, {"lamp": 0.3}, {"darkness": 0.6})):
+        cohort.bags[index] = shifted(cohort.bags[index], **odd)
+    model, new = cohort.train().model, simulate_squares(20, effect=3, seed=1)
+    assert new.judged_by(model)[1].mean() >= 0.7
+    new.bags[:] = [shifted(bag, nuclear_blueness=0.08) for bag in new.bags]
+    assert not new.judged_by(model)[1].any()
+
+
+def test_calibrating_protects_a_laboratory_that_looks_like_a_known_one(simulate_squares, model):
+    def there(patients, seed):
+        cohort = simulate_squares(patients, effect=3, origin=HOME, seed=seed)
+        milder = {f"patch_{name}": -3 for name in ("area_um2", "pleomorphism", "nucleolus", "gap")}
+        return replace(cohort, bags=[shifted(bag, **milder) for bag in cohort.bags])
+
+    def missed(model):
+        labels, decided, _ = there(40, 1).judged_by(model)
+        return (decided & (labels == 0))[1::2].mean()
+
+    assert missed(model) > 0.5
+    assert missed(there(20, 2).calibrate(model).model) <= 0.1

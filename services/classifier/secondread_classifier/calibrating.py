@@ -13,6 +13,7 @@ from secondread_classifier.learners.calibration import platt
 from secondread_classifier.learners.conformal import cutoff
 from secondread_classifier.looks import Look
 from secondread_classifier.model import Model
+from secondread_classifier.outliers import ordinary
 from secondread_classifier.patches.model import PatchModel
 from secondread_classifier.ranks import auc
 from secondread_classifier.sources import SAME_RESOLUTION, Evidence, Origin, Source, scanner_name
@@ -91,7 +92,7 @@ def fit_source(
     own, top = scores.own(calibration), np.array([bag.top for bag in bags])
     least = np.ones(top.shape[1]) if patches else -calibration.offsets / calibration.slopes
     usual = [
-        np.quantile(top[labels <= step, step], QUIET) if (labels <= step).any() else floor
+        _usual_top(top[labels <= step, step]) if (labels <= step).any() else floor
         for step, floor in enumerate(least)
     ]
     cutoffs = [
@@ -120,6 +121,10 @@ def fit_source(
         rules,
         np.percentile(calibration.log_probabilities(scores.pooled)[:, 0], PERCENTS),
     )
+
+
+def _usual_top(tops: FloatArray) -> float:
+    return float(np.quantile(tops[ordinary(tops)], QUIET))
 
 
 def sources_of(

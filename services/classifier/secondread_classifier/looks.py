@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from secondread.arrays import FloatArray, IntArray
+from secondread_classifier.outliers import ordinary
 
 Looks = Mapping[str, FloatArray]
 """Named measures of a bag's images, each (images,)."""
@@ -14,6 +15,7 @@ Looks = Mapping[str, FloatArray]
 KEPT = 0.95  # The share of a source's own new patients that are recognised.
 _LEAST_LIMIT = 3.5
 _SHRINKAGE = 10  # With this many patients, correlations are believed by half.
+_ODD = 3  # An image within so many times the median distance is never odd.
 _FOLDS = 20
 
 # For each measure, a difference that is too small to matter, and what a larger one is called.
@@ -22,7 +24,7 @@ _MEASURES = {
     "nuclear_pinkness": (0.012, "the hue of nuclei"),
     "surround_blueness": (0.012, "the hue of the stroma"),
     "surround_pinkness": (0.012, "the hue of the stroma"),
-    "hue_variation": (0.005, "the variety of hues"),
+    "hue_variation": (0.008, "the variety of hues"),
     "nuclear_contrast": (0.03, "contrast"),
     "sharpness": (0.015, "sharpness"),
     "darkness": (0.04, "the strength of the stain"),
@@ -43,19 +45,28 @@ class Look:
 
     @classmethod
     def fit(cls, bags: Sequence[Looks], patients: IntArray) -> Self:
-        """The limit comes from patients who were left out of the fit."""
+        """The limit comes from patients who were left out of the fit. Odd images do not count."""
         columns = tuple(bags[0])
         rows = np.vstack([np.column_stack([bag[name] for name in columns]) for bag in bags])
         owners = np.repeat(patients, [len(bag[columns[0]]) for bag in bags])
+        distances = cls._held_out(columns, rows, owners)
+        usual = ordinary(distances) | (distances <= _ODD * np.median(distances))
+        if not usual.all():
+            rows, owners = rows[usual], owners[usual]
+            distances = cls._held_out(columns, rows, owners)
+        weights = _patient_weights(owners)
+        limit = np.quantile(distances, KEPT, method="inverted_cdf", weights=weights)
+        return replace(cls._normal(columns, rows, owners), limit=max(float(limit), _LEAST_LIMIT))
+
+    @classmethod
+    def _held_out(cls, columns: tuple[str, ...], rows: FloatArray, owners: IntArray) -> FloatArray:
         folds = np.unique(owners, return_inverse=True)[1] % _FOLDS
         distances = np.zeros(len(rows))
         for fold in np.unique(folds) if folds.any() else ():
             held = folds == fold
             others = cls._normal(columns, rows[~held], owners[~held])
             distances[held] = np.linalg.norm(others._whitened(rows[held]), axis=1)
-        weights = _patient_weights(owners)
-        limit = np.quantile(distances, KEPT, method="inverted_cdf", weights=weights)
-        return replace(cls._normal(columns, rows, owners), limit=max(float(limit), _LEAST_LIMIT))
+        return distances
 
     @classmethod
     def _normal(cls, columns: tuple[str, ...], rows: FloatArray, owners: IntArray) -> Self:

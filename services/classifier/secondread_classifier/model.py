@@ -48,7 +48,7 @@ class Regions:
         return dict(zip(_LOOK, means[:, None], strict=True))
 
     def evidence(self, pooled: FloatArray, top: FloatArray) -> Evidence:
-        return Evidence(pooled, top, self.origins, self.looks, self.kind, self.nuclei)
+        return Evidence(pooled, top, self.origins, self.looks, self.nuclei, self.kind)
 
 
 def stack(cohort: Sequence[Regions], columns: Sequence[str], textons: int) -> Bags:
@@ -112,9 +112,13 @@ class Model:
 
         counted = ~unfamiliar if assessed else np.ones(len(regions), bool)
         pooled = self.scorer.pool(scores[counted], stack([regions[counted]], (), 0))
+
+        def chances_under(source: Source | None) -> FloatArray:
+            own = source.calibration if source else self.calibration
+            return np.asarray(own.log_probabilities(pooled)[0])
+
         # A refused region can still raise the alarm: it may be strange for being malignant.
-        chances = calibration.log_probabilities(pooled)[0]
-        verdict = rule_on(match, classes, chances, scores.max(axis=0))
+        verdict = rule_on(match, classes, chances_under, scores.max(axis=0))
         if not assessed:
             verdict = verdict.refused(UNFAMILIAR)
         elif match.source:

@@ -19,11 +19,10 @@ from secondread_classifier.learners.calibration import platt
 from secondread_classifier.learners.samples import Sample
 from secondread_classifier.novelty import APPEARANCE, Novelty
 from secondread_classifier.patches.foci import Scatter
-from secondread_classifier.patches.model import AWAY, HOME, PatchModel, fields_of, looks_of
+from secondread_classifier.patches.model import AWAY, HOME, PatchModel, evidence_of, fields_of
 from secondread_classifier.patches.scorer import Layout, PatchScorer, Scored
 from secondread_classifier.patches.squares import Squares
 from secondread_classifier.ranks import auc
-from secondread_classifier.sources import Evidence
 
 LEAST_GAIN = 0.01  # In log loss, for a later candidate to take over.
 _SEPARATED = 0.998  # An AUC.
@@ -85,14 +84,14 @@ def train_patches(
         [_choose(fits, (step, scorer), pooled, noise, labels, patients) for step in steps]
         for scorer in (HOME, AWAY)
     ]
-    scorers, held_out, looks = [], [], [looks_of(bag) for bag in cohort]
+    scorers, held_out = [], []
     for own in ([index for index, _ in chosen] for chosen in choices):
         both = [*own, *(index + len(fits) for index in own)]
         weights, biases = (one[..., both] for one in _stacked(fits, -1))
         scorers.append(PatchScorer(weights, biases, usual[own], scatter[both]))
         evidence = [
-            Evidence(one.pooled[own], one.alarm[own], bag.origins, look)
-            for one, bag, look in zip(found, cohort, looks, strict=True)
+            evidence_of(bag, one.pooled[own], one.alarm[own])
+            for one, bag in zip(found, cohort, strict=True)
         ]
         held_out.append(Scores(evidence, labels, patients))
     calibrations = tuple(one.calibration() for one in held_out)

@@ -3,8 +3,8 @@
 A source is a scanner, a resolution and a look. Error rates are calibrated for each on its own.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -42,15 +42,15 @@ class Origin:
 @dataclass(frozen=True)
 class Evidence:
     """What calibration needs of a bag. `pooled` and `top` are (steps,): its score, and its worst
-    part's. A bag of whole regions has their `kind`, and the `nuclei` in each.
+    part's. `nuclei` has a count for each square, or for each whole region, which are of one `kind`.
     """
 
     pooled: FloatArray
     top: FloatArray
     origins: Sequence[Origin]
     looks: Looks
+    nuclei: FloatArray
     kind: int = 0
-    nuclei: FloatArray = field(default_factory=lambda: np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,15 @@ class Source:
 
 @dataclass(frozen=True)
 class Match:
-    """A bag's source, or the doubt that says why it has none. `distance` is to the nearest look."""
+    """A bag's source, or the doubt that says why it has none. `distance` is to the nearest look.
+
+    `rivals` are the other sources that it could be from.
+    """
 
     source: Source | None
     doubt: Doubt | None = None
     distance: float | None = None
+    rivals: Sequence[Source] = ()
 
 
 @dataclass(frozen=True)
@@ -123,10 +127,10 @@ def find_source(sources: Sequence[Source], origins: Sequence[Origin], looks: Loo
     sources = [source for source in alike if source.rules.excludable.sum() == ablest] or sources
     nearest = min(sources, key=lambda source: distances[id(source)][0])
     distance, difference = distances[id(nearest)]
-    if distance > 1:
+    if not distance <= 1:
         message = f"It differs in {difference} from the slides the model was calibrated on, "
         return Match(None, (Cause.SOURCE, message + _REMEDY), distance)
-    return Match(nearest, None, distance)
+    return Match(nearest, None, distance, [source for source in alike if source is not nearest])
 
 
 def _narrowed(sources: Sequence[Source], origin: Origin) -> tuple[list[Source], Doubt | None]:
@@ -159,13 +163,26 @@ def scanner_name(origin: Origin) -> str:
 
 
 def rule_on(
-    match: Match, classes: tuple[str, ...], log_probabilities: FloatArray, top: FloatArray
+    match: Match,
+    classes: tuple[str, ...],
+    chances_under: Callable[[Source | None], FloatArray],
+    top: FloatArray,
 ) -> Verdict:
-    """The verdict under the rules of the bag's source. With none, it is only a leaning."""
-    label, chances = int(leaning(log_probabilities)), np.exp(log_probabilities)
+    """The verdict under the rules of the bag's source. With none, it is only a leaning.
+
+    `chances_under` gives the bag's log probabilities as a source would have them.
+    """
+    logs = chances_under(match.source)
+    label, chances = int(leaning(logs)), np.exp(logs)
     if match.source is None:
         assert match.doubt
         return Verdict(label, chances, [], [], match.distance).doubted([match.doubt])
-    doubts, possible = match.source.rules.weigh(classes, log_probabilities, top)
-    percentile = float(np.mean(match.source.mildness > log_probabilities[0]))
+    doubts, possible = match.source.rules.weigh(classes, logs, top)
+    for rival in match.rivals:
+        own = chances_under(rival)
+        plausible = (rival.rules.patients > 0) & (own >= rival.rules.cutoffs)
+        for other in sorted({int(leaning(own)), *np.flatnonzero(plausible).tolist()} - {*possible}):
+            message = f"It could be from another source, where {classes[other]} is not ruled out."
+            doubts, possible = [*doubts, (Cause.UNCERTAIN, message)], sorted([*possible, other])
+    percentile = float(np.mean(match.source.mildness > logs[0]))
     return Verdict(label, chances, doubts, possible, match.distance, percentile)

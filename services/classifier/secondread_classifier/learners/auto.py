@@ -94,13 +94,16 @@ class Trainer:
 
     def fit(self, candidate: Candidate, step: int, bags: BoolArray) -> tuple[FloatArray, float]:
         """Weights on the layout's dimensions, and a bias: class `step` + 1 against milder."""
+        marks = bags[self._mark_owners] & (self._marks <= step + 1)
         bags = bags & (self._labels <= step + 1)
         worse = self._labels[bags] > step
         weights = bag_weights(self._labels[bags], self._patients[bags])
         weights /= 2 * np.bincount(worse, weights)[worse.astype(int)]
         means, targets = self._means[bags], worse - 0.5
         if not candidate.focal:
-            return self._unscaled(*self._solve(candidate, step, bags, means, targets, weights))
+            return self._unscaled(
+                *self._solve(candidate, step, bags, marks, means, targets, weights)
+            )
 
         # A worse bag is its one most telling field. The field that misleads most in each milder
         # bag counts too, so that rare benign look-alikes are learnt.
@@ -112,7 +115,7 @@ class Trainer:
         for _ in range(FOCAL_ROUNDS):
             top = fields.values[tops]
             rows = np.vstack([top, np.where(worse[:, None], top, means)])
-            slopes, bias = self._solve(candidate, step, bags, rows, targets, weights)
+            slopes, bias = self._solve(candidate, step, bags, marks, rows, targets, weights)
             tops = fields.argmax(fields.values @ slopes)
         return self._unscaled(slopes, bias)
 
@@ -121,6 +124,7 @@ class Trainer:
         candidate: Candidate,
         step: int,
         bags: BoolArray,
+        marks: BoolArray,
         rows: FloatArray,
         targets: FloatArray,
         weights: FloatArray,
@@ -128,7 +132,6 @@ class Trainer:
         """The labelled rows and marks should score their targets. What should not matter, which is
         the patches of a milder bag differing and a slight error of scale, should score nothing.
         """
-        marks = bags[self._mark_owners] & (self._marks <= step + 1)
         each = min(2 / bags.sum(), _MOST_MARKED / max(marks.sum(), 1))
         rows = np.vstack([rows, self._marked[marks]])
         targets = np.append(targets, (self._marks[marks] > step) - 0.5)

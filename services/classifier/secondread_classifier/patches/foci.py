@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from secondread.arrays import BoolArray, FloatArray
+from secondread_classifier.outliers import ordinary
 from secondread_classifier.patches.squares import FIELD, PATCH, WIDEST, Squares
 
 SIDES = (1, PATCH, FIELD, WIDEST)
@@ -61,15 +62,27 @@ class Scatter:
         """From each bag's (n, scores) held-out scores. `mild` is (bags, scores): which count."""
         pairs = list(zip(bags, scores, strict=True))
         sums = np.array([[_moments(*pair, side) for side in SIDES[:3]] for pair in pairs])
-        total, weight, freedom, squares = np.einsum("bsmc,bc->msc", sums, mild)
+
+        def alarms_under(counted: BoolArray) -> tuple[Self, FloatArray]:
+            normal = cls._normal(np.einsum("bsmc,bc->msc", sums, counted), least)
+            alarms = np.array([normal.find(*pair).alarm for pair in pairs])
+            return normal, np.where(counted, alarms, np.nan)
+
+        normal, alarms = alarms_under(mild)
+        # A milder bag with a clear focus holds a missed lesion, or a look-alike: leave it out.
+        if (mild != (usual := ordinary(alarms) | (alarms <= 1))).any():
+            normal, alarms = alarms_under(usual)
+        return replace(normal, tail=np.maximum(np.nanquantile(alarms, QUIET, axis=0), _LEAST_TAIL))
+
+    @classmethod
+    def _normal(cls, moments: FloatArray, least: FloatArray) -> Self:
+        """From the sums of `_moments` over bags, (4, sides, scores)."""
+        total, weight, freedom, squares = moments
         weight, variance = weight / total, squares / np.maximum(freedom, 1e-9) + 1e-12
-        wide = np.where(freedom[2] > 0.4 * total[2], 2, 1), np.arange(mild.shape[1])
+        wide = np.where(freedom[2] > 0.4 * total[2], 2, 1), np.arange(len(least))
         growth = np.log(np.maximum(weight[wide] / weight[0], 1.1))
         decay = np.clip(np.log(variance[0] / variance[wide]) / growth, *_DECAY)
-        normal = cls(weight[0], np.sqrt(variance[0]), decay, np.ones(len(decay)), least)
-        alarms = np.array([normal.find(*pair).alarm for pair in pairs])
-        tails = np.nanquantile(np.where(mild, alarms, np.nan), QUIET, axis=0)
-        return replace(normal, tail=np.maximum(tails, _LEAST_TAIL))
+        return cls(weight[0], np.sqrt(variance[0]), decay, np.ones(len(least)), least)
 
     def __getitem__(self, scores: Sequence[int]) -> "Scatter":
         return Scatter(*(values[scores] for values in astuple(self)))
@@ -81,7 +94,7 @@ class Scatter:
         squares, restless = np.zeros(scores.shape, bool), self._restlessness(bag, scores)
         for side, weights, above in _windows(bag, scores, SIDES):
             tries = 8 + np.minimum(bag.weights, 1).sum() / side
-            chance = self.tail * self._spread_at(weights) * np.sqrt(2 * np.log(tries))
+            chance = self.tail * self.spread_at(weights) * np.sqrt(2 * np.log(tries))
             if side >= FIELD:  # A smaller focus is enough for doubt, but not for a diagnosis.
                 sure = _shrunk(above, np.maximum(chance * restless, self.least))
                 excess = np.maximum(excess, (sure * (weights >= _TELLING)).max(axis=(0, 1)))
@@ -91,7 +104,8 @@ class Scatter:
                 squares |= bag.over_windows((above > chance).astype(float), side) > 0
         return Foci(level, level + excess, alarm, squares)
 
-    def _spread_at(self, weights: FloatArray) -> FloatArray:
+    def spread_at(self, weights: FloatArray) -> FloatArray:
+        """The standard deviations of windows with these (..., 1) weights."""
         lightness = self.weight / np.maximum(weights, 1e-9)
         return np.asarray(self.spread * np.sqrt(np.maximum(lightness, lightness**self.decay)))
 
@@ -101,7 +115,7 @@ class Scatter:
         Its worst window then says less. A lesion in under half of it hardly changes this.
         """
         median = partial(np.quantile, q=0.5, axis=0, method="inverted_cdf", weights=bag.weights)
-        strays = np.abs(scores - median(scores)) / self._spread_at(bag.weights[:, None])
+        strays = np.abs(scores - median(scores)) / self.spread_at(bag.weights[:, None])
         return np.asarray(np.maximum(median(strays) / _NORMAL_MEDIAN, 1))
 
 

@@ -1,7 +1,8 @@
 """A fitted scorer of patches with its guards, and the verdicts that it gives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -9,14 +10,16 @@ from secondread.arrays import BoolArray, FloatArray, IntArray
 from secondread.square_features import LOOK
 from secondread_classifier.explanations import APPEARANCE_TERM, Explanation, References
 from secondread_classifier.novelty import APPEARANCE, SLACK, UNFAMILIAR, Novelty
-from secondread_classifier.patches.scorer import Layout, PatchScorer
+from secondread_classifier.patches.scorer import Layout, PatchScorer, Scored
 from secondread_classifier.patches.squares import FIELD, PATCH, Squares
 from secondread_classifier.sources import Evidence, Source, Verdict, find_source, rule_on
-from secondread_classifier.verdicts import Calibration, leaning
+from secondread_classifier.verdicts import Calibration, Cause, Doubt, leaning
 
 HOME, AWAY = 0, 1
 LEAST_NUCLEI = 20
 """The fewest from which a bag is judged, or the look of an image or of a field."""
+_MORE_SQUARES = 8  # Times the largest calibration slide's. Beyond that, chance is extrapolated,
+_CLEAR_FOCUS = 2  # so a focus must be this many times beyond it for a decision.
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ def looks_of(bag: Squares) -> dict[str, FloatArray]:
     rich = np.bincount(bag.images, bag.nuclei) >= LEAST_NUCLEI
     means = bag.means(names, bag.images)[rich] if rich.any() else bag.means(names, 0 * bag.images)
     return dict(zip(names, means.T, strict=True))
+
+
+def evidence_of(bag: Squares, pooled: FloatArray, alarm: FloatArray) -> Evidence:
+    return Evidence(pooled, alarm, bag.origins, looks_of(bag), bag.nuclei)
 
 
 def fields_of(bag: Squares) -> tuple[IntArray, BoolArray]:
@@ -67,26 +74,37 @@ class PatchModel:
     def evidence(self, bag: Squares) -> list[Evidence]:
         """By each scorer."""
         scored = (scorer.score(self.layout, bag) for scorer in self.scorers)
-        return [Evidence(one.pooled, one.alarm, bag.origins, looks_of(bag)) for one in scored]
+        return [evidence_of(bag, one.pooled, one.alarm) for one in scored]
 
     def judge(
         self, bag: Squares, regions: Sequence[IntArray] = (), explain: bool = False
     ) -> PatchVerdict:
         """`regions` are indices of squares."""
         match = find_source(self.sources, bag.origins, looks_of(bag))
-        scorer = self.scorers[match.source.scorer if match.source else AWAY]
-        calibration = match.source.calibration if match.source else self.calibrations[AWAY]
-        scored = scorer.score(self.layout, bag)
-        assessed, unfamiliar = self._familiarity(bag)
-        chances = calibration.log_probabilities(scored.pooled[None])[0]
-        verdict = rule_on(match, self.references.classes, chances, scored.alarm)
-        verdict = verdict if assessed else verdict.refused(UNFAMILIAR)
+        scored_by = cache(lambda index: self.scorers[index].score(self.layout, bag))
 
+        def reader(source: Source | None) -> tuple[int, Calibration]:
+            return (
+                (source.scorer, source.calibration) if source else (AWAY, self.calibrations[AWAY])
+            )
+
+        def chances_under(source: Source | None) -> FloatArray:
+            index, own = reader(source)
+            return np.asarray(own.log_probabilities(scored_by(index).pooled[None])[0])
+
+        index, calibration = reader(match.source)
+        scorer, scored = self.scorers[index], scored_by(index)
+        verdict = rule_on(match, self.references.classes, chances_under, scored.alarm)
         heat = calibration.log_probabilities(scorer.heat(bag, scored.squares))
-        labels, label = leaning(heat), verdict.label
-        alarms = (labels > label) | scored.foci[:, label:].any(axis=1)
+        labels, (assessed, unfamiliar) = leaning(heat), self._familiarity(bag)
+        alarms = (labels > verdict.label) | scored.foci[:, verdict.label :].any(axis=1)
         # What is strange may be so for being malignant, so then it keeps its score.
         refused = unfamiliar & ~alarms & ((labels == 0) | (not assessed))
+        if not assessed:
+            verdict = verdict.refused(UNFAMILIAR)
+        elif match.source:
+            strange = unfamiliar & ~refused
+            verdict = verdict.doubted(self._unproven(bag, match.source, scored, strange, verdict))
         mildness = np.where(refused, np.nan, heat[:, 0])
         kept = (members[~refused[members]] for members in regions)
         worst = [int(own[mildness[own].argmin()]) if len(own) else None for own in kept]
@@ -95,6 +113,31 @@ class PatchModel:
         suspicion = -np.expm1(mildness)
         found = [None if s is None else (float(suspicion[s]), texts.get(s)) for s in worst]
         return PatchVerdict(verdict, suspicion, np.where(refused, 0, labels), alarms, found)
+
+    def _unproven(
+        self, bag: Squares, source: Source, scored: Scored, strange: BoolArray, verdict: Verdict
+    ) -> list[Doubt]:
+        """Whether a verdict rests on something that the source's slides never tested."""
+
+        def upholds(scores: FloatArray) -> bool:
+            return bool(
+                leaning(source.calibration.log_probabilities(scores[None])) == verdict.label
+            )
+
+        if strange.any():
+            rest = replace(bag, tissue=np.where(strange, 1e-9, bag.tissue))
+            worst = verdict.label == len(self.rates) - 1
+            if not (worst and upholds(self.scorers[source.scorer].score(self.layout, rest).pooled)):
+                message = "A suspicious part of it is unlike the training data. Read that part."
+                return [(Cause.UNFAMILIAR, message)]
+        vast = len(bag) > _MORE_SQUARES * source.rules.most
+        if vast and not upholds(bag.level(scored.squares)) and scored.alarm.max() < _CLEAR_FOCUS:
+            message = (
+                "The leaning rests on one focus, in far more tissue than any slide that the model "
+                "was calibrated on. Read the top-ranked regions, or calibrate on slides this large."
+            )
+            return [(Cause.OTHER_REGIONS, message)]
+        return []
 
     def _familiarity(self, bag: Squares) -> tuple[bool, BoolArray]:
         """Whether most of the bag is like the training data, and which squares are not."""

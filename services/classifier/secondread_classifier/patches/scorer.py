@@ -14,6 +14,7 @@ from secondread_classifier.patches.foci import Foci, Scatter
 from secondread_classifier.patches.squares import EMPTY_WEIGHT, FIELD, PATCH, Squares
 
 _ARRANGED_WEIGHT = 1.0  # A square with so many nuclei shows half of how they are arranged.
+_DOUBTED_SPREADS = 3.0  # In the heat map, a window so far above the level counts by half.
 _DOUBT_WEIGHT = 1.5  # In the heat map, so many ordinary nuclei are added to every window.
 
 
@@ -109,8 +110,15 @@ class PatchScorer:
         return Scored.of(scores, self.scatter.find(bag, scores))
 
     def heat(self, bag: Squares, scores: FloatArray) -> FloatArray:
-        """(n, steps): the mean score of the patches that hold each square, and of their context."""
+        """(n, steps): the mean score of the patches that hold each square, and of their context.
+
+        What chance could well explain is drawn back towards the bag's level.
+        """
         values = np.column_stack([np.ones(len(bag)), scores - self.mild])
         sums = [bag.around(values, side) for side in (PATCH, FIELD)]
-        means = [one[:, 1:] / (one[:, :1] + _DOUBT_WEIGHT) for one in sums]
-        return np.asarray(self.mild + np.mean(means, axis=0))
+        level, whole, means = bag.level(scores), self.scatter[list(range(len(self.mild)))], []
+        for weights, totals in (np.hsplit(one, [1]) for one in sums):
+            above = self.mild + totals / (weights + _DOUBT_WEIGHT) - level
+            chance = _DOUBTED_SPREADS * whole.tail * whole.spread_at(weights) * (above > 0)
+            means.append(above**3 / (above**2 + chance**2 + 1e-12))
+        return np.asarray(level + np.mean(means, axis=0))
