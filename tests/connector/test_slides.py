@@ -1,6 +1,7 @@
 """Which files are slides, which order each belongs to, and which replica takes them."""
 
 import shutil
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,12 +14,15 @@ from PIL import Image
 from secondread.errors import Code, SecondreadError
 from secondread.v1 import cases_pb2 as pb
 from secondread_connector import lease
+from secondread_connector.gateway import Gateway
 from secondread_connector.slides.dicomweb import Archive
 from secondread_connector.slides.files import Folder
 from secondread_connector.slides.matching import match
-from secondread_connector.slides.scans import Claim
+from secondread_connector.slides.scans import Claim, Scan
+from secondread_connector.slides.watcher import Watcher
 from tests.connector.laboratory import dicom, glass
 from tests.connector.messages import settings
+from tests.gateway.front_desk import Desk, MemoryStore, words
 
 
 def scans_in(folder, **given):
@@ -115,6 +119,54 @@ def test_a_slide_is_not_guessed_among_counted_slides_of_several_kinds():
     assert not matched(False, False).skipped and matched(True).skipped
     with pytest.raises(SecondreadError, match="several kinds"):
         matched(False, True)
+
+
+@pytest.fixture
+def watched():
+    """One scan in a source, and a case that waits for slide A/1 in a gateway with no workers."""
+    desk = Desk(MemoryStore())
+    desk.OpenCase(accession="S1", order={"slides": [{"specimen_id": "A", "slide_id": "1"}]})
+    gateway = Gateway.__new__(Gateway)
+    gateway.name, methods = "lis", desk.service.handlers
+    gateway.stub = SimpleNamespace(**{name: name for name in methods})
+    gateway.call = desk.send
+    site = SimpleNamespace(desk=desk, name="source", version="1", claim=Claim("S1", ["1"]))
+    sha256 = desk.slide()
+    site.scans = lambda: [Scan("x", "x", site.version, 0, lambda: site.claim, lambda _: sha256)]
+    watcher = Watcher(site, "folder-1", gateway, settings(settle_s=0.001, poll_s=0.001))
+
+    def jobs():
+        for _ in range(4):
+            time.sleep(0.02)
+            watcher._next_listing = watcher._unmatched._next_read = 0
+            watcher.step(lambda: True)
+        return desk.ListJobs().jobs
+
+    site.jobs = jobs
+    return site
+
+
+def test_a_slide_copied_in_again_is_read_again_only_if_its_job_failed(watched):
+    (first,) = watched.jobs()
+    watched.desk.CancelJob(id=first.id)
+    watched.version = "2"
+    second, _ = watched.jobs()
+    assert words(watched.desk.finish(second, "benign").result) == "benign"
+    watched.version = "3"
+    assert len(watched.jobs()) == 2
+
+
+@pytest.mark.parametrize("by", ["a person", "the archive"])
+def test_an_unmatched_slide_whose_ids_are_put_right_fills_its_ordered_place(watched, by):
+    right, watched.claim = watched.claim, Claim("S2", ["1"])
+    assert not watched.jobs()
+    (listed,) = watched.desk.ListUnmatchedSlides().slides
+    if by == "a person":
+        assignment = {"accession": "S1", "slide_id": "1"}
+        watched.desk.AssignUnmatchedSlide(key=listed.key, assignment=assignment)
+    else:
+        watched.claim = right
+    assert watched.jobs() and not watched.desk.GetCase(accession="S1").missing
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([0, 1, 4, 9, 11, None]))))

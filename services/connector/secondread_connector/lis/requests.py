@@ -1,19 +1,13 @@
 """Orders, cancellations and signed-out results, as requests to the gateway."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
 
 from secondread.limits import MAX_CASE_SLIDES
-from secondread.v1.cases_pb2 import (
-    CancelOrderRequest,
-    OpenCaseRequest,
-    Order,
-    OrderedSlide,
-    SignOutCaseRequest,
-)
+from secondread.v1.cases_pb2 import CancelOrderRequest, OpenCaseRequest, SignOutCaseRequest
+from secondread_connector.lis import counts
 from secondread_connector.lis.context import context_for
 from secondread_connector.lis.positions import positions
 from secondread_connector.lis.reading import Group, Message, Refusal, Segment
@@ -95,7 +89,7 @@ def _orders(groups: Sequence[Group], settings: Settings) -> Sequence[Request]:
             order.time.FromDatetime(time)
             order.context = order.context or context_for(group, settings.name, patient)
             order.urgent |= group.text(settings.priority_field) in _URGENT
-            if holder := _holder_of_count(group, settings, slide_ids):
+            if holder := counts.holder_of_count(group, settings, slide_ids):
                 counted.setdefault(key, {}).setdefault(holder, []).append(group)
             for slide_id in slide_ids:
                 order.slides.add(
@@ -106,48 +100,9 @@ def _orders(groups: Sequence[Group], settings: Settings) -> Sequence[Request]:
                 )
         else:
             raise Refusal(103, f"ORC-1 must be one of {', '.join(_OPENING + _CANCELLING)}.")
-    for key, counts in counted.items():
-        _expect(opened[key].order, counts, settings)
+    for key, holders in counted.items():
+        counts.expect(opened[key].order, holders, settings)
     return [*opened.values(), *cancelled]
-
-
-def _holder_of_count(group: Group, settings: Settings, slide_ids: Sequence[str]) -> Segment | None:
-    """With neither ids nor a count, a case's first slide would pass for all of it."""
-    for at in positions(settings.slide_count_field):
-        for segment in group.named(at.segment):
-            if segment.texts(at):
-                return segment
-    if not slide_ids:
-        raise Refusal(
-            101,
-            f"There is no slide id in {settings.slide_field} (SLIDE_FIELD), and no number of "
-            "slides (SLIDE_COUNT_FIELD).",
-        )
-    return None
-
-
-def _expect(order: Order, counts: Mapping[Segment, Sequence[Group]], settings: Settings) -> None:
-    """Add up the counts, each for the groups that it covers.
-
-    An order that names no slide gets a nameless one for each, to carry its stain and site.
-    """
-
-    def codes(groups: Sequence[Group], where: str) -> list[str]:
-        stated = [group.texts(where, coded=True) for group in groups]
-        return list(dict.fromkeys(chain(*stated))) if all(stated) else []
-
-    slides, where = [], settings.slide_count_field
-    for holder, groups in counts.items():
-        text = Group([holder]).text(where)
-        count = int(text) if text.isdecimal() and len(text) < 9 else 0
-        if not 0 < count <= MAX_CASE_SLIDES - len(slides):
-            raise Refusal(102, f"{where} must be from 1 to {MAX_CASE_SLIDES}, for a whole order.")
-        stain, site = codes(groups, settings.stain_field), codes(groups, settings.site_field)
-        slides += [OrderedSlide(stain=stain, site=site)] * count
-    if not order.slides and any(slide.stain or slide.site for slide in slides):
-        order.slides.extend(slides)
-    else:
-        order.slide_count = len(slides)
 
 
 def _sign_outs(groups: Sequence[Group], settings: Settings) -> Sequence[Request]:

@@ -51,6 +51,13 @@ def match(claim: Claim, cases: Sequence[Case]) -> Match:
     return Match(case, claim.specimen_id, claim.slide_ids[0], skipped=True in kinds)
 
 
+def assigned(case: Case, specimen_id: str, slide_id: str) -> Match:
+    """As a person gave it. A slide id that only one ordered slide has needs no specimen."""
+    ordered = (slide for order in case.orders for slide in order.slides)
+    specimens = {slide.specimen_id for slide in ordered if slide.slide_id == slide_id}
+    return Match(case, specimen_id or (specimens.pop() if len(specimens) == 1 else ""), slide_id)
+
+
 def _nameless(order: Order) -> set[bool]:
     """For the slides that an order only counts: whether they are skipped."""
     kinds = {slide.skipped for slide in order.slides if not (slide.slide_id or slide.cancelled)}

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_ID_CHARACTERS
 from secondread.serving.logs import as_error, log
-from secondread.v1.cases_pb2 import Assignment, Case
+from secondread.v1.cases_pb2 import SLIDE_FAILED, Assignment, Case
 from secondread.v1.gateway_pb2 import SubmitJobRequest
 from secondread_connector import metrics
 from secondread_connector.backoff import Backoff
 from secondread_connector.gateway import Gateway
 from secondread_connector.settings import Settings
-from secondread_connector.slides.matching import Match, match
+from secondread_connector.slides.matching import Match, assigned, match
 from secondread_connector.slides.orders import cases_with_slide, digest
 from secondread_connector.slides.scans import Claim, Scan, Source
 from secondread_connector.slides.unmatched import UnmatchedList
@@ -130,7 +130,7 @@ class Watcher:
                 raise SecondreadError("The case that it was assigned to has been deleted.")
             accessions.append(case.accession)
             slide_id = assignment.slide_id or f"assigned-{digest(pending.scan.place)[:8]}"
-            found = Match(case, assignment.specimen_id, slide_id)
+            found = assigned(case, assignment.specimen_id, slide_id)
         else:
             claim = pending.claim = pending.scan.claim()  # An archive may have corrected its ids.
             cases = self._cases(claim)
@@ -150,7 +150,7 @@ class Watcher:
         return cases_with_slide(self._gateway, claim.slide_ids[0])
 
     def _submit(self, found: Match, sha256: str) -> None:
-        """The same bytes for the same slide are the same job, however often they are sent."""
+        """The same bytes for the same slide are the same job, unless that has failed."""
         request = SubmitJobRequest()
         request.spec.accession = found.case.accession
         slide = request.spec.analysis.slides.add(
@@ -160,8 +160,8 @@ class Watcher:
             mpp=self._settings.mpp,
         )
         opened = found.case.create_time.ToJsonString()
-        request.request_id = digest(
-            found.case.id, opened, slide.specimen_id, slide.slide_id, sha256, str(slide.mpp)
-        )
+        failed = [s.job for s in found.case.slides if (s.sha256, s.state) == (sha256, SLIDE_FAILED)]
+        ids = found.case.id, opened, slide.specimen_id, slide.slide_id
+        request.request_id = digest(*ids, sha256, str(slide.mpp), *failed)
         job = self._gateway.call(self._gateway.stub.SubmitJob, request)
         log("slide submitted", job=job.id, case=found.case.id)
