@@ -173,6 +173,19 @@ def test_a_missing_object_is_not_found(any_store):
         assert raised.value.code == Code.NOT_FOUND
 
 
+def test_a_listing_gives_keys_as_they_were_written_and_entries_as_stat_does(any_store):
+    keys = [f"names/{name}" for name in ("a b", "a%2Fb", "a&<b>", "a+b", "é")]
+    for key in keys:
+        any_store.put(key, key.encode())
+    listed = list(any_store.list("names/"))
+    assert [entry.key for entry in listed] == keys
+    for entry in listed:
+        stated = any_store.stat(entry.key)
+        assert (entry.size, entry.version) == (stated.size, stated.version)
+        assert abs(entry.modified - stated.modified) <= 1
+    assert [entry.key for entry in any_store.first("names/", 1, keys[2])] == [keys[3]]
+
+
 def test_requests_side_by_side_keep_their_order_and_a_listing_passes_its_first_page(any_store):
     folder = new_folder()
     names = [f"{folder}{number:04d}" for number in range(1010)]

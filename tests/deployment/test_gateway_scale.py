@@ -95,4 +95,4 @@ def test_store_requests_are_the_same_with_100_and_10_000_finished_jobs(lab, lab_
         **{"submit": 0, "status": 2, "page": 22, "lookup": 2},
         **{"completions": 42, "scrape": 0, "scan": 3},
     }
-    assert 0 < counts[0]["submit"] < 25
+    assert 0 < counts[0]["submit"] <= 21

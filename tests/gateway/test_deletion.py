@@ -118,7 +118,7 @@ def test_a_deletion_during_the_case_s_submission_leaves_nothing(writes):
     desk = Desk(MemoryStore())
     slides = [desk.slide()]
     meeting(desk, writes, lambda: desk.DeleteCase(accession=CASE))
-    queued = writes > 6  # By then the job has been taken, and is deleted like any other.
+    queued = writes > 7  # By then the job is in its case, and is deleted like any other.
     assert code_of(desk.submit, CASE, slides) == (None if queued else Code.NOT_FOUND)
     assert not what_is_left(desk)
 

@@ -30,6 +30,7 @@ __all__ = ["S3Connection", "S3Store"]
 
 _PART_BYTES = 16 << 20
 _SIDE_BY_SIDE = 8
+_MOST_KEYS = 1000  # In a page of a listing.
 _RECENT_BYTES = 96 << 20
 
 _WRITES = "x-amz-meta-writes"
@@ -113,7 +114,11 @@ class S3Store(Store):
         return []
 
     def put(self, key: str, data: bytes) -> None:
-        self.put_stream(key, io.BytesIO(data), len(data))
+        if len(data) > _PART_BYTES:
+            self.put_stream(key, io.BytesIO(data), len(data))
+        else:
+            with translated():
+                self._client._put_object(self._bucket, key, data, {_WRITES: secrets.token_hex(6)})
         self._recent.keep(key, data)
 
     def put_stream(self, key: str, source: Readable, size: int) -> None:
@@ -160,13 +165,7 @@ class S3Store(Store):
         return None
 
     def list(self, prefix: str, after: str = "") -> Iterator[Entry]:
-        with translated():
-            yield from map(
-                _entry,
-                self._client.list_objects(
-                    self._bucket, prefix, recursive=True, start_after=after or None
-                ),
-            )
+        return self._connection.listing(self._bucket, prefix, after, _MOST_KEYS)
 
     def delete(self, key: str) -> None:
         with translated():
@@ -175,12 +174,8 @@ class S3Store(Store):
             self.forget_versions(key)
 
     def first(self, prefix: str, count: int, after: str = "") -> Iterator[Entry]:
-        """The client's public listing always fetches and parses 1,000 keys."""
-        with translated():
-            found = self._client._list_objects(
-                self._bucket, max_keys=count, prefix=prefix, start_after=after or None
-            )
-            yield from map(_entry, islice(found, count))
+        page = min(count, _MOST_KEYS)
+        return islice(self._connection.listing(self._bucket, prefix, after, page), count)
 
     def each(self, request: Callable[[Item], Done], items: Iterable[Item]) -> Sequence[Done]:
         items = tuple(items)

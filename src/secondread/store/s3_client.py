@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from xml.etree.ElementTree import ParseError
+from urllib.parse import unquote_plus, urlsplit
+from xml.etree.ElementTree import XML, Element, ParseError
 
 import urllib3
 from defusedxml.ElementTree import fromstring
@@ -143,9 +144,34 @@ class S3Connection:
         with translated():
             return self.fetch(bucket, entry.key, wanted).data
 
+    def listing(self, bucket: str, prefix: str, after: str, page_size: int) -> Iterator[Entry]:
+        """The client's own listing spends several times as long on each key as its request."""
+        query = {"list-type": "2", "encoding-type": "url", "max-keys": str(page_size)}
+        start = {"start-after": after} if after else {}
+        while True:
+            asked: Any = query | start | {"prefix": prefix}
+            with translated():
+                page = XML(self.client._execute("GET", bucket, query_params=asked).data)
+            about, key = _fields(page), ""
+            if not page.tag.endswith("ListBucketResult"):
+                raise unavailable("it sent no listing")
+            for found in (_fields(one) for one in page if one.tag.endswith("Contents")):
+                key = unquote_plus(found["Key"]) if about.get("EncodingType") else found["Key"]
+                modified = datetime.fromisoformat(found["LastModified"]).timestamp()
+                yield Entry(key, int(found["Size"]), modified, found.get("ETag", "").strip('"'))
+            if about.get("IsTruncated", "").lower() != "true":
+                return
+            if not (token := about.get("NextContinuationToken")) and not key:
+                raise unavailable("a listing was cut short")
+            start = {"continuation-token": token} if token else {"start-after": key}
+
     def fetch(self, bucket: str, key: str, headers: Any = None) -> urllib3.BaseHTTPResponse:
         """Unlike `get_object`, this reads the body at once, so one that is cut short is retried."""
         return self.client._execute("GET", bucket, key, headers=headers)
+
+
+def _fields(element: Element) -> dict[str, str]:
+    return {child.tag.rpartition("}")[2]: child.text or "" for child in element}
 
 
 def _region(endpoint: str, given: str) -> str | None:

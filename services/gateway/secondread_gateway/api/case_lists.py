@@ -5,6 +5,7 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import itemgetter
 
 from secondread.errors import SecondreadError
@@ -23,16 +24,33 @@ from secondread_gateway.models.registry import Registry
 _MOST_ANSWERS = 64
 
 
+class _Answers:
+    """Lists of one state of the cases, remembered since readers ask the same again and again."""
+
+    def __init__(self, cases: Sequence[Listed]) -> None:
+        self.cases, self._personal = cases, any(one.blind for one in cases)
+        self._found = lru_cache(_MOST_ANSWERS)(
+            lambda asked, person: matching(cases, pb.ListCasesRequest.FromString(asked), person)
+        )
+
+    def matching(self, request: pb.ListCasesRequest, person: str) -> list[Placed]:
+        request.page_size, request.page_token = 0, ""
+        return self._found(request.SerializeToString(), person if self._personal else "")
+
+
 class CaseLists:
     def __init__(self, policy: Policy, ledger: Ledger, registry: Registry, audit: Audit) -> None:
         self._policy, self._ledger, self._registry, self._audit = policy, ledger, registry, audit
         self._store = ledger.store
-        self._answers: tuple[Sequence[Listed], dict[tuple[bytes, str], list[Placed]]] = [], {}
+        self._answers = _Answers([])
 
     def worklist(self, request: pb.ListCasesRequest, call: Call) -> pb.ListCasesResponse:
         checks.check_month(request.month)
         after, size = _token(request.page_token), page_size(request.page_size)
-        found = self._matching(request, call.person)
+        cases, answers = self._all(), self._answers
+        if answers.cases is not cases:
+            answers = self._answers = _Answers(cases)
+        found = answers.matching(request, call.person)
         start = bisect.bisect(found, after, key=itemgetter(0))
         page = found[start : start + size + 1]
         response = pb.ListCasesResponse(
@@ -115,16 +133,6 @@ class CaseLists:
             self._ledger.cases.refresh, [o.case.id for o in self._all() if affected(o)]
         )
         return rules
-
-    def _matching(self, request: pb.ListCasesRequest, person: str) -> list[Placed]:
-        """Remembered until any case changes, since readers ask the same again and again."""
-        cases, (of, answers) = self._all(), self._answers
-        if of is not cases or len(answers) >= _MOST_ANSWERS:
-            self._answers = _, answers = cases, {}
-        request.page_size, request.page_token = 0, ""
-        if (asked := (request.SerializeToString(), person)) not in answers:
-            answers[asked] = matching(cases, request, person)
-        return answers[asked]
 
     def _all(self) -> Sequence[Listed]:
         self._catch_up()

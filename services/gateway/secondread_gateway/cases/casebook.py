@@ -111,8 +111,11 @@ class Casebook:
         self.worklist.put(case_id, lambda: self._row(self.find(case_id)))
         return record
 
-    def take_job(self, job: JobRecord, inputs: Sequence[SlideInput]) -> CaseRecord:
-        """Add an analysis's slides to its case and, if it has ended, give them their results."""
+    def take_job(self, job: JobRecord, inputs: Sequence[SlideInput]) -> tuple[CaseRecord, bool]:
+        """Add an analysis's slides to its case and, if it has ended, give them their results.
+
+        Gives the case, and whether the job has been deleted meanwhile.
+        """
 
         def edit(record: CaseRecord, rules: pb.CaseSettings) -> None:
             start(record, job.case_key, job.job.accession, rules.blind)
@@ -123,7 +126,7 @@ class Casebook:
         record, latest = self.write(job.case_key, edit), self._latest(job)
         if latest.job.HasField("finish_time") and not job.job.HasField("finish_time"):
             return self.take_job(latest, inputs)  # It may have ended before its slides were here.
-        return self._publish_unless_deleted(job, latest.deleted, record)
+        return self._publish_unless_deleted(job, latest.deleted, record), latest.deleted
 
     def take_shadow_job(self, job: JobRecord) -> None:
         def edit(record: CaseRecord, rules: pb.CaseSettings) -> None:

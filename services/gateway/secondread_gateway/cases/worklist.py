@@ -32,6 +32,7 @@ class Listed:
     """In lower case."""
     month: str
     blind: bool
+    """It is blind and not signed out, so it may be hidden from someone."""
     due: float | None
     place: str
     """Sorts the worklist."""
@@ -125,9 +126,11 @@ def matching(cases: Sequence[Listed], request: pb.ListCasesRequest, person: str)
         (request.statuses, lambda one: one.case.verdict.status in request.statuses),
         (request.label, lambda one: one.case.verdict.label == request.label),
     ]
+    by_verdict, urgencies = bool(request.statuses or request.label), {*map(str, request.urgencies)}
+    if urgencies:  # First, since most cases are done.
+        cases = [one for one in cases if one.blind or one.place[0] in urgencies]
     for asked, passes in filters:
         cases = list(filter(passes, cases)) if asked else cases
-    by_verdict, urgencies = bool(request.statuses or request.label), set(request.urgencies)
     blind = (one for one in cases if one.blind and person)
     hidden = {id(one) for one in blind if rows.is_hidden(one.case, one.row.answered_by, person)}
     found = [
@@ -137,7 +140,7 @@ def matching(cases: Sequence[Listed], request: pb.ListCasesRequest, person: str)
     if by_verdict:
         found = [placed for placed in found if not placed[2]]
     if urgencies:
-        found = [placed for placed in found if int(placed[0][0]) in urgencies]
+        found = [placed for placed in found if placed[0][0] in urgencies]
     if reviewed:
         found = [p for p in found if request.reviewed == (p[1].case.reviewed and not p[2])]
     return sorted(found, key=itemgetter(0)) if hidden else found
@@ -157,7 +160,7 @@ def _listed(row: CaseRow) -> Listed:
         case,
         case.accession.casefold(),
         case.create_time.ToJsonString()[:7],
-        case.blind,
+        case.blind and not case.HasField("sign_out"),
         case.due_time.ToMicroseconds() / 1e6 if case.HasField("due_time") else None,
         place(case.urgency, *triage.read_verdict(case.verdict, case.classes).urgency),
         place(rows.hidden_urgency(case), *triage.UNASSESSED.urgency) if case.blind else "",

@@ -138,18 +138,20 @@ class Ledger:
             raise SecondreadError(
                 f"This request id belongs to {used}. Use a new one.", Code.CONFLICT
             )
-        if record.job.state == jobs_pb2.QUEUED:
+        if queued := record.job.state == jobs_pb2.QUEUED:
             self.store.each(partial(self._use_slide, job_id), record.slides)
             if not shadow_of:
                 self.store.put(indexes.BY_TIME + indexes.newest_first(record.job), b"")
             self.store.put(job_key(job_id, "spec"), encode(spec))
             self.store.put(indexes.queue_key(record.job), b"")
-            if (self.find(job_id) or record).deleted:
-                deletion.sweep(self.store, record, time.time())
-                raise no_such_job()
         # After the queue's marker, so that a case never waits for a job that nobody will run.
         if has_case(record) and record.job.state not in FINAL:
-            cases.take_job(record, spec.analysis.slides)
+            deleted = cases.take_job(record, spec.analysis.slides)[1]
+        else:
+            deleted = queued and (self.find(job_id) or record).deleted
+        if deleted:
+            deletion.sweep(self.store, record, time.time())
+            raise no_such_job()
         return record
 
     def claim(self, job_id: str) -> tuple[JobRecord, bool]:
@@ -231,7 +233,7 @@ class Ledger:
         """Give the case the job's slides, and the job the verdict on its whole case."""
         job, spec = record.job, self.spec(record.job.id)
         inputs = list(spec.analysis.slides) if spec else case_slides.inputs_of(job)
-        case = self.cases.take_job(record, inputs).case
+        case = self.cases.take_job(record, inputs)[0].case
         whole = CaseResult(slides=job.result.slides)
         whole.MergeFrom(case.verdict)
 
