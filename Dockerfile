@@ -23,13 +23,15 @@ COPY services services
 RUN uv sync --locked --no-dev --no-editable
 
 # With --build-arg ENCODER=facebook/dinov2-small, the image holds that encoder, converted, for the
-# chart's `encoder.file`. PyTorch stays in this stage. TORCH_INDEX must serve a CPU build.
+# chart's `encoder.file`. PyTorch stays in this stage. It needs TORCH_INDEX too: the address of a
+# package index that serves PyTorch's CPU build.
 FROM build AS encoder
 ARG ENCODER=""
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ARG TORCH_INDEX
 RUN mkdir /opt/encoder \
     && if [ -n "$ENCODER" ]; then \
-        pip --python /opt/secondread/bin/python install --index-url "$TORCH_INDEX" torch==2.13.0 \
+        : "${TORCH_INDEX:?with ENCODER, give an index that serves the CPU build of PyTorch}" \
+        && pip --python /opt/secondread/bin/python install --index-url "$TORCH_INDEX" torch==2.13.0 \
         && pip --python /opt/secondread/bin/python install 'transformers>=5' \
         && /opt/secondread/bin/secondread encoders convert "$ENCODER" --out /opt/encoder/encoder \
         && chmod a+r /opt/encoder/encoder; \
