@@ -56,7 +56,7 @@ def test_a_case_goes_from_its_slides_to_a_discordant_diagnosis_and_its_reports(
     assert files(tmp_path / "fetched" / "2") == files(tmp_path / "out" / "other")
 
 
-def test_signed_out_cases_train_a_model_with_a_bag_for_each(field, tmp_path):
+def test_signed_out_cases_train_and_calibrate_a_model_with_a_bag_for_each(field, model, tmp_path):
     with secondread.connect(store=tmp_path / "store") as session:
         for number in range(6):
             worse, accession = number % 2 == 1, f"S27-{number}"
@@ -76,6 +76,8 @@ def test_signed_out_cases_train_a_model_with_a_bag_for_each(field, tmp_path):
         session.train(exported.path, tmp_path / "own.model")
         manifest = session.models.add(tmp_path / "own.model").manifest
         assert dict(manifest.slides) == exported.cases and manifest.marked_regions == 1
+        calibrated = session.calibrate(model, exported.path).manifest
+        assert calibrated.sources[-1].patients == [3, 3]
 
         failed, tried = doctest.testmod(cases, extraglobs={"session": session})
         assert tried and not failed
