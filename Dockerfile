@@ -21,6 +21,12 @@ COPY README.md ./
 COPY src src
 COPY services services
 RUN uv sync --locked --no-dev --no-editable
+# With --build-arg RUNTIME='onnxruntime-gpu[cuda,cudnn]', the networks use a GPU where there is one.
+ARG RUNTIME=""
+RUN if [ -n "$RUNTIME" ]; then \
+        uv pip uninstall --python /opt/secondread onnxruntime \
+        && uv pip install --python /opt/secondread "$RUNTIME"; \
+    fi
 
 # With --build-arg ENCODER=facebook/dinov2-small, the image holds that encoder, converted, for the
 # chart's `encoder.file`. PyTorch stays in this stage. It needs TORCH_INDEX too: the address of a

@@ -5,7 +5,6 @@ thing changed is 0.0.0.0, which becomes the pod's own loopback address.
 """
 
 import base64
-import math
 import os
 import random
 import shutil
@@ -65,7 +64,7 @@ class Pods:
             "HOME": "/tmp",
             "TMPDIR": "/tmp",
             "NUMBA_CACHE_DIR": "/kernels",
-        } | {entry["name"]: self._value(entry, container, ip) for entry in container["env"]}
+        } | {entry["name"]: self._value(entry, ip) for entry in container["env"]}
         process = Process(
             f"{name}-{len(self._processes)}",
             self.folder,
@@ -101,14 +100,12 @@ class Pods:
         for process in processes:
             process.wait()
 
-    def _value(self, entry, container, ip):
+    def _value(self, entry, ip):
         match entry.get("valueFrom"):
             case None:
                 return entry["value"]
             case {"secretKeyRef": {"name": name, "key": key}}:
                 return self.secret(name)[key]
-            case {"resourceFieldRef": {"resource": "limits.cpu", "divisor": "1"}}:
-                return str(math.ceil(container["resources"]["limits"]["cpu"]))
             case {"fieldRef": {"fieldPath": "status.podIP"}}:
                 return ip
         raise NotImplementedError(entry)
