@@ -42,7 +42,10 @@ def test_a_case_goes_from_its_slides_to_a_discordant_diagnosis_and_its_reports(
     shown = cli("cases", "show", "S27-1")
     assert shown.startswith("S27-1: DECIDED, malignant") and "other" in shown
 
-    pages = cli("cases", "fetch", "S27-1", "--out", tmp_path / "fetched").split()
+    (tmp_path / "fetched/1").mkdir(parents=True)
+    (tmp_path / "fetched/1/regions.geojson").write_text("mine")
+    *pages, note = cli("cases", "fetch", "S27-1", "--out", tmp_path / "fetched").splitlines()
+    assert "kept" in note and (tmp_path / "fetched/1/regions.kept.geojson").read_text() == "mine"
     assert pages == [str(tmp_path / "fetched" / name / "report.html") for name in "12"]
 
     rescan = [*options, "--specimen", "A", "--slide-id", "1"]

@@ -79,8 +79,9 @@ def fetch(
 ) -> None:
     """Download the whole report of each of a case's slides."""
     with session(server, store) as opened:
-        for page in opened.cases.fetch(accession, out):
-            show_lines([page])
+        pages, notes = opened.cases.fetch(accession, out)
+    for line in (*pages, *notes):
+        show_lines([line])
 
 
 @app.command()

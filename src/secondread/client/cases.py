@@ -3,7 +3,6 @@
 import json
 import tempfile
 import uuid
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from google.protobuf.field_mask_pb2 import FieldMask
 
 from secondread.client import outputs
 from secondread.client.connection import Connection
+from secondread.client.destination import Destination
 from secondread.client.inputs import Location
 from secondread.client.models import Models
 from secondread.client.views import named
@@ -85,10 +85,11 @@ class Cases:
         )
         return named(self._call(self._stub.SignOutCase, request))
 
-    def fetch(self, accession: str, out: Location) -> Sequence[Path]:
-        """Write the reports of the case `accession` under the folder `out`, and give their pages.
+    def fetch(self, accession: str, out: Location) -> tuple[Sequence[Path], Sequence[str]]:
+        """Write the reports of the case `accession` under the folder `out`. Gives pages and notes.
 
-        Each slide that counts has a folder, named for its number in the case.
+        Each slide that counts has a folder, named for its number in the case. They take the place
+        of what was last fetched there.
         """
         folder, request = outputs.prepare_folder(Path(out)), pb.FetchReportRequest()
         request.accession = accession
@@ -98,9 +99,10 @@ class Cases:
                     Path(scratch, "zip"), (chunk.data for chunk in self._stub.FetchReport(request))
                 )
             )
-            with zipfile.ZipFile(whole) as archive:
-                archive.extractall(folder)
-                return [folder / n for n in archive.namelist() if n.endswith("/report.html")]
+            destination = Destination(folder, "cases fetch")
+            destination.clear()
+            files = outputs.unpack(whole, folder / "zip", destination.publish)
+        return [file for file in files if file.name == "report.html"], destination.notes
 
     def fhir(self, accession: str) -> Any:
         """The case `accession` as a FHIR R4 DiagnosticReport, in dicts and lists."""
