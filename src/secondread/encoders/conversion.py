@@ -18,6 +18,7 @@ from secondread.encoders import pretrained
 from secondread.encoders.files import EncoderFile, check_input, check_name
 from secondread.encoders.network import INPUT, Network
 from secondread.errors import Code, SecondreadError
+from secondread.inference.sessions import BATCH
 from secondread.limits import MAX_ENCODER_BYTES, MAX_MPP
 from secondread.store.sources import content_hash
 from secondread.v1.models_pb2 import Encoder
@@ -123,7 +124,13 @@ def _export(module: Any, example: Any, folder: Path) -> Path:
     with warnings.catch_warnings(action="ignore"):  # Of sizes fixed by tracing, as is wanted.
         path = folder / "32.onnx"
         torch.onnx.export(
-            module, (example,), str(path), input_names=[INPUT], opset_version=18, dynamo=False
+            module,
+            (example,),
+            str(path),
+            input_names=[INPUT],
+            opset_version=18,
+            dynamo=False,
+            dynamic_axes={INPUT: {0: BATCH}},
         )
     return path
 

@@ -17,7 +17,10 @@ MIN_SIDE_PX, MAX_SIDE_PX = 32, 2048
 
 @dataclass(frozen=True)
 class EncoderFile:
-    """`onnx` takes (1, side, side, 3) RGB bytes, and gives (1, channels, rows, columns) maps."""
+    """`onnx` takes (n, side, side, 3) RGB bytes, and gives (n, channels, rows, columns) maps.
+
+    In some networks n can only be 1.
+    """
 
     encoder: Encoder
     onnx: bytes

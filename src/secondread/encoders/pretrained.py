@@ -128,7 +128,7 @@ def _as_map(state: Any) -> Any:
         channels_last = int(state.shape[2]) != int(state.shape[3])
         return state.permute(0, 3, 1, 2) if channels_last else state
     side = math.isqrt(int(state.shape[1]))
-    return state[:, -side * side :].transpose(1, 2).reshape(1, -1, side, side)
+    return state[:, -side * side :].transpose(1, 2).reshape(-1, int(state.shape[2]), side, side)
 
 
 def _value(text: str, *namespaces: Any) -> Any:
