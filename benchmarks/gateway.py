@@ -25,6 +25,7 @@ import psutil
 import secondread
 from benchmarks.gateway_cases import time_cases
 from benchmarks.gateway_history import add_history
+from benchmarks.gateway_models import time_encoders, time_training_patch
 from benchmarks.harness import seconds
 from deploy.processes import answers
 from deploy.stack import BUCKET, Stack
@@ -133,10 +134,12 @@ def methods(folder: Path, small: bool) -> None:
             _transfers(measure, stack, scale, 1 if small else 50)
             _jobs(measure, session.connection, stack, folder, scale, 256 if small else 1024)
             _models(measure, session.connection, scale)
+            time_encoders(measure, session.connection.stub, folder, scale)
+            time_training_patch(measure, session, folder, scale, 256 if small else 1024)
     timed = {name.partition(" ")[0] for name in rows}
     untimed = set(pb.DESCRIPTOR.services_by_name["GatewayService"].methods_by_name) - timed
     table(["Method", "Usual input", "ms", "Peak MB", "Ten times: ms", "Peak MB"], rows, ".0f")
-    print(f"Not timed: {', '.join(sorted(untimed)) or 'none'}.")
+    assert not untimed, f"not timed: {', '.join(sorted(untimed))}"
 
 
 def _pieces(data: bytes) -> Iterator[bytes]:
