@@ -131,6 +131,20 @@ def test_rows_on_the_unused_side_of_a_split_are_not_sent(session, model, cohort,
         session.evaluate(frame.head(12), model=model)
 
 
+def test_a_models_name_is_hidden_by_no_folder_and_no_retired_model(
+    session, cohort, tmp_path, monkeypatch
+):
+    frame = pandas.read_csv(cohort, dtype=str).head(14)
+    frame["path"] = [cohort.parent / name for name in frame["path"]]
+    old, new = (session.train(frame.head(n), name="twice", method="linear-svm") for n in (12, 14))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "twice").mkdir()
+    with pytest.raises(SecondreadError, match="2 models have this name"):
+        session.models.add("twice")
+    session.models.retire(old)
+    assert session.models.add("twice").sha256 == new.sha256
+
+
 def test_every_column_given_to_by_is_reported(session, cohort):
     frame = pandas.read_csv(cohort).head(12).assign(Site=[*"AABB"] * 3, grade=[1, 2, 3] * 4)
     frame["path"] = [cohort.parent / name for name in frame["path"]]

@@ -118,7 +118,8 @@ def test_similar_patches_are_of_the_same_lesion_and_each_fetch_is_audited(
     assert (tmp_path / "out/similar.html").read_text().count("data:image/jpeg") == 4
     assert fetches() == [patch.image for patch in patches]
     with pytest.raises(SecondreadError, match="No region 7"):
-        session.similar(image, region=7, **options)
+        session.similar(image, tmp_path / "out", region=7, **options)
+    assert not (tmp_path / "out/similar.html").exists()
     stranger = GetTrainingPatchRequest(model=model.sha256, image=session.connection.register(image))
     with pytest.raises(SecondreadError, match="not trained on that image"):
         session.connection.call(session.connection.stub.GetTrainingPatch, stranger)

@@ -46,7 +46,7 @@ class Models:
             return self.get(str(model))
         with naming(model):
             path = self._starter() if model == "starter" else Path(model)
-            if not os.path.lexists(path):
+            if not os.path.lexists(path) or path.is_dir():
                 return self._named(str(model))
             data = read_bytes(path, MAX_MODEL_BYTES, "Check that it is a model.")
             try:
@@ -93,12 +93,13 @@ class Models:
         return self._connection.call(self._stub.SetDefaultModel, request)
 
     def _named(self, name: str) -> Model:
-        """The one model with this name, or whose hash starts so."""
+        """The one model with this name, or whose hash starts so. A retired one gives way."""
         found = [
             model
             for model in self.list()
             if name == model.manifest.name or (len(name) >= 12 and model.sha256.startswith(name))
         ]
+        found = [model for model in found if not model.retired] or found
         if len(found) > 1:
             hashes = ", ".join(model.sha256[:12] for model in found)
             raise SecondreadError(f"{len(found)} models have this name. Give a hash: {hashes}.")

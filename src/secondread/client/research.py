@@ -205,6 +205,8 @@ class Research:
         if len(batch) != 1:
             raise SecondreadError(f"Give one image; this is {len(batch)}.")
         held = self.models.add(model) if model else self.models.get()
+        destination = Destination(outputs.prepare_folder(batch.out), "similar", batch.inputs)
+        destination.clear()
         given, connection = self._runner.slide(batch[0]), self._runner.connection
         with checking_options():
             work = pb.SimilaritySearch(
@@ -226,10 +228,8 @@ class Research:
             page = research_files.similar_page(
                 given.slide_id, found["region"], picture, patches, held
             )
-            outputs.save(
-                outputs.prepare_folder(Path(out)) / research_files.SIMILAR, [page.encode()]
-            )
-        return patches, [*batch[0].notes, *job.notes]
+            destination.save(batch.out / research_files.SIMILAR, page)
+        return patches, [*batch[0].notes, *job.notes, *destination.notes]
 
     def _artefact(self, job: pb.Job, name: str) -> bytes:
         connection = self._runner.connection
