@@ -26,13 +26,15 @@ _BLEMISH_UM, _RIM_UM = 32.0, 24.0
 _MASS_UM = 60.0  # Wider than the wall of a duct.
 _MASS_RED, _MASS_EXCESS = 0.28, 0.1  # Red density: the least, and the least above sharp tissue's.
 _MASS_VEILED = 0.2
+_ORDINARY = 1.25  # Times the area of the tile's usual nucleus.
+_BARE, _DIMMEST_GLASS = 12, 200  # Grey levels: below the palest place, and in all.
 _LEAST_SOUND, _LEAST_LARGE = 10, 4  # Nuclei.
 _LARGE, _RING_UM = 1.6, 128.0  # Times the area of the tile's usual nucleus; and how close they lie.
 
 
 @dataclass(frozen=True, eq=False)
 class Sight:
-    """`sound` has a row a nucleus: it is clear of ink, folds and blur, so it can be measured.
+    """`sound` has a row a nucleus: it is whole, and clear of ink, folds and blur.
 
     `masses` is 1 where a solid mass of cells shows through them, or large nuclei ring them.
     """
@@ -86,7 +88,21 @@ def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurement
         counts[rows[large], columns[large]] = 1
         crowd = cv2.filter2D(counts, -1, disc(_RING_UM, SIGHT_MPP), borderType=cv2.BORDER_CONSTANT)
         masses |= near & (crowd > _LEAST_LARGE - 0.5)
-    return Sight(found, sound, replace(found, cover=masses.view(np.uint8)))
+    return Sight(found, sound & ~_cut(measured), replace(found, cover=masses.view(np.uint8)))
+
+
+def _cut(measured: Measurements) -> BoolArray:
+    """Nuclei that the tissue's edge has sliced. Large ones stay: they may be a cancer's, in fat."""
+    grey, window = measured.maps.grey, window_at(measured.maps.window, GREY_MPP)
+    x_um, y_um, area_um2 = (measured.nuclei[name] for name in ("x_um", "y_um", "area_um2"))
+    bare = wider_than(grey > max(int(grey.max()) - _BARE, _DIMMEST_GLASS), _BLEMISH_UM, GREY_MPP)
+    if not len(area_um2) or not bare.any():
+        return np.zeros(len(area_um2), np.bool_)
+    away_um = cv2.distanceTransform((~bare).view(np.uint8), cv2.DIST_L2, 3) * GREY_MPP
+    rows = np.minimum(y_um // GREY_MPP - window.y_px, window.height_px - 1).astype(int)
+    columns = np.minimum(x_um // GREY_MPP - window.x_px, window.width_px - 1).astype(int)
+    touching = away_um[rows, columns] <= np.sqrt(area_um2 / np.pi) + GREY_MPP
+    return np.asarray(touching & (area_um2 < _ORDINARY * np.median(area_um2)))
 
 
 def _near_spoilt(found: TissueMap) -> BoolArray:

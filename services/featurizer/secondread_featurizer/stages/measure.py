@@ -18,7 +18,7 @@ from secondread_featurizer.maps import FOCUS_MPP, Maps
 from secondread_featurizer.measurements import Columns, Measurements, measure_tile, needed
 from secondread_featurizer.sight import map_sight
 
-_VERSION = 8
+_VERSION = 10
 _MAPS = "-maps"  # After a table's key, this gives the key of the tile's maps.
 
 
@@ -36,7 +36,7 @@ def measure_tiles(request: MeasureTilesRequest, workspace: Workspace) -> Measure
 
 
 def load_measurements(tile: TileTable, workspace: Workspace, sound: bool = False) -> Measurements:
-    """With `sound`, only the nuclei that are clear of ink, folds and blur."""
+    """With `sound`, only the nuclei that are whole, and clear of ink, folds and blur."""
 
     def decode() -> tuple[Columns, Mapping[str, NDArray[Any]]]:
         table = workspace.table(tile.table)
