@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ Reply = TypeVar("Reply", bound=Message)
 Decoded = TypeVar("Decoded")
 SHARED_CACHE = "cache/"
 _OPEN_SLIDES = 4
+_IDLE_S = 60.0
 _DECODED = 128  # Three rows of tiles, on a slide 2 cm wide.
 
 
@@ -33,6 +35,7 @@ _DECODED = 128  # Three rows of tiles, on a slide 2 cm wide.
 class _OpenSlide:
     slide: "Slide | None" = None
     users: int = 0
+    used_at: float = 0.0
     opening: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -55,7 +58,7 @@ class Workspace:
         self.ray_address = ray_address
         self._slides: OrderedDict[tuple[bytes, float], _OpenSlide] = OrderedDict()
         self._decoded: OrderedDict[str, object] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock, self._closing = threading.Lock(), False
 
     @contextmanager
     def call(self) -> Iterator[None]:
@@ -92,8 +95,25 @@ class Workspace:
             yield held.slide
         finally:
             with self._lock:
-                held.users -= 1
+                held.users, held.used_at = held.users - 1, time.monotonic()
+                if not self._closing:
+                    self._closing = True
+                    threading.Thread(target=self._close_idle_slides, daemon=True).start()
             self.close_slides(keep=_OPEN_SLIDES)
+
+    def _close_idle_slides(self) -> None:
+        """An open slide may hold a copy on disk, which must not outlive its case for long."""
+        while True:
+            time.sleep(_IDLE_S)
+            with self._lock:
+                for name, held in list(self._slides.items()):
+                    if not held.users and time.monotonic() - held.used_at >= _IDLE_S:
+                        del self._slides[name]
+                        if held.slide:
+                            held.slide.close()
+                if not self._slides:
+                    self._closing = False
+                    return
 
     def close_slides(self, keep: int = 0) -> None:
         """Close those not in use, but for the `keep` most recent."""
