@@ -1,7 +1,6 @@
 """The desk as real processes, with a real OpenID provider and a browser."""
 
 import io
-import shutil
 import ssl
 import subprocess
 import sys
@@ -14,25 +13,18 @@ import httpx2
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from deploy.credentials import Authority
 from deploy.processes import Ports, Process, answers
 from secondread.v1 import cases_pb2 as pb
 from tests.desk.laboratory import MARKUP
 from tests.desk.openid import provider, sign_in
+from tests.gateway import report_browsing
 
 pytestmark = pytest.mark.servers
-expect.set_options(timeout=30_000)
+browser = report_browsing.browser
 DESK = [sys.executable, "-m", "secondread", "desk"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser
-        browser.close()
 
 
 @pytest.fixture
