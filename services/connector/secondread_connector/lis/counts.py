@@ -35,7 +35,8 @@ def expect(order: Order, counts: Mapping[Segment, Sequence[Group]], settings: Se
         stated = [group.texts(where, coded=True) for group in groups]
         return list(dict.fromkeys(chain(*stated))) if all(stated) else []
 
-    slides, where = [], settings.slide_count_field
+    slides: list[OrderedSlide] = []
+    where = settings.slide_count_field
     for holder, groups in counts.items():
         text = Group([holder]).text(where)
         count = int(text) if text.isdecimal() and len(text) < 9 else 0
