@@ -25,6 +25,7 @@ FOCAL_ROUNDS = 3
 _WITNESS_DIMENSIONS = 64
 _LEAST_SPREAD = 0.1  # Of its block's mean spread. A flatter dimension is not magnified further.
 _LEAST_BETWEEN = 0.4  # Of the spread of fields. The means of whole slides hardly differ at all.
+_MANY_PATIENTS = 40  # Fewer cannot show that leaving the textbook would help elsewhere too.
 _MOST_MARKED = 1.0  # The weight of all marked fields together, beside that of all bags.
 _MISMEASURED = 0.05  # A source's stated resolution varies by about this much.
 
@@ -89,7 +90,8 @@ class Trainer:
         """
         home = [TEXTBOOK] * (not len(self._marks)) + [FLEXIBLE, SHARP]
         home += [FOCAL] * bool(np.median(self._fields.sizes[self._labels == step + 1]) >= 4)
-        away = [replace(one, sizes=False) for one in (TEXTBOOK, FLEXIBLE)]
+        many = len(np.unique(self._patients)) >= _MANY_PATIENTS
+        away = [replace(one, sizes=False) for one in [TEXTBOOK] + [FLEXIBLE] * many]
         return [replace(one, sizes=sizes) for one in home], away
 
     def fit(self, candidate: Candidate, step: int, bags: BoolArray) -> tuple[FloatArray, float]:
