@@ -79,7 +79,8 @@ def run() -> None:
         settings.host, settings.metrics_port, lambda: all(map(threading.Thread.is_alive, threads))
     )
     log("serving", service="connector", port=settings.port)
-    stopping.wait()
+    while not stopping.wait(0.5):  # A signal that another thread takes wakes no endless wait.
+        pass
     listener.shutdown()
     for thread in threads[0], threads[-1]:  # A result in flight is better not sent twice.
         thread.join(_LAST_S)
