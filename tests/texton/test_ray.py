@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 import shapely
+from threadpoolctl import threadpool_limits
 
 from secondread.errors import SecondreadError
 from secondread.serving.workspace import Workspace
@@ -34,7 +35,8 @@ def isolated(test):
             subprocess.run(["unshare", "-rn", "sh", "-c", script, "sh", *again], check=True)
             return
         assert [name for _, name in socket.if_nameindex()] == ["lo"]
-        test(**fixtures)
+        with threadpool_limits(1):  # As in a service. More threads add in another order.
+            test(**fixtures)
         names, values = (row.split() for row in Path("/proc/net/snmp").read_text().split("\n")[:2])
         assert values[names.index("OutNoRoutes")] == "0"
 

@@ -16,7 +16,7 @@ SQUARES = [(n, partial(pow, n, 2)) for n in range(20)]
 
 @pytest.fixture
 def faults(monkeypatch):
-    """What goes wrong with each of the next tasks: "lost", "damaged" or None."""
+    """What goes wrong with each of the next tasks: "lost", "given up" or None."""
     planned = []
 
     class Driver:
@@ -27,29 +27,29 @@ def faults(monkeypatch):
 
         def submit(self, task):
             future, fault = Future(), planned.pop(0) if planned else None
-            data, checksum = perform(task)
-            if fault == "lost":
-                future.set_exception(ConnectionError("lost"))
+            if fault:
+                future.set_exception((ConnectionError if fault == "lost" else ChildProcessError)())
             else:
-                future.set_result((data[:-2] + b"??" if fault else data, checksum))
+                future.set_result(perform(task))
             return future
 
     monkeypatch.setattr(tasks, "Driver", Driver)
     monkeypatch.setattr(tasks, "_drivers", {})
-    monkeypatch.setattr(tasks, "RETRY_AFTER_S", (0, 0))
+    monkeypatch.setattr(tasks, "RECONNECT_AFTER_S", (0, 0))
     return planned
 
 
-def test_lost_and_damaged_results_are_computed_again(faults):
-    faults += [None, "lost", "damaged", None, None, "damaged"]
+def test_tasks_lost_with_the_cluster_are_sent_again(faults):
+    faults += [None, "lost", "lost", None, None, "lost"]
     assert list(tasks.run_tasks("local", SQUARES)) == [(n, n * n) for n in range(20)]
 
 
-def test_retries_are_bounded(faults):
-    faults += ["lost"] * 5
+@pytest.mark.parametrize(("fault", "left"), [("lost", 2), ("given up", 4)])
+def test_retries_are_bounded(faults, fault, left):
+    faults += [fault] * 5
     with pytest.raises(SecondreadError, match="cluster is up") as raised:
         list(tasks.run_tasks("local", SQUARES[:1]))
-    assert raised.value.code is Code.UNAVAILABLE and len(faults) == 2
+    assert raised.value.code is Code.UNAVAILABLE and len(faults) == left
 
 
 def test_bad_input_is_reported_and_not_retried(faults):

@@ -58,7 +58,10 @@ def _listening(port: int) -> bool:
 
 
 def _run_node(head: bool, port: int, cpus: int | None, scratch: str) -> None:
-    """`ray start` will not join a head on loopback, so this builds the node that it would."""
+    """`ray start` will not join a head on loopback, so this builds the node that it would.
+
+    It is the one use of Ray's private API: the public one would listen on the network.
+    """
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 

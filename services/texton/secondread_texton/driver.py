@@ -4,7 +4,6 @@ Ray ends a driver whose cluster goes away, and takes over its environment and si
 driver is a child of the service, which starts another when it needs one.
 """
 
-import hashlib
 import itertools
 import os
 import pickle
@@ -19,46 +18,38 @@ from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any
 
 from secondread.errors import Code, SecondreadError
 from secondread_texton import ray_environment
 
-Sealed = tuple[bytes, bytes]
-"""A pickle and its SHA-256. It passes only between the service and its own cluster."""
-
+RETRIES = 5
+"""How often Ray runs a task again whose worker or node died."""
 _CONNECT_S = 120
 _STOP_S = 15
 
 
-def seal(value: object) -> Sealed:
-    data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    return data, hashlib.sha256(data).digest()
+def perform(task: bytes) -> bytes:
+    """On a worker: call a pickled function. Bad input is an answer, not a failure of the task.
 
-
-def unseal(sealed: Sealed) -> Any:
-    data, checksum = sealed
-    if hashlib.sha256(data).digest() != checksum:
-        raise ConnectionError("a message failed its checksum")
-    return pickle.loads(data)
-
-
-def perform(task: Sealed) -> Sealed:
-    """On a worker: call a function. Bad input is an answer, since no retry would mend it."""
+    Tasks and answers stay pickled on the way, so that the driver need not import them.
+    """
     try:
-        return seal(unseal(task)())
+        return pickle.dumps(pickle.loads(task)(), pickle.HIGHEST_PROTOCOL)
     except SecondreadError as error:
-        return seal(error)
+        return pickle.dumps(error)
 
 
 class Driver:
-    """Safe to share between threads. Whatever a retry might mend is a `ConnectionError`."""
+    """Safe to share between threads. Losing the cluster is a `ConnectionError`.
+
+    A task that Ray has given up on is a `ChildProcessError`.
+    """
 
     def __init__(self, address: str) -> None:
         if address != "local":
             ray_environment.require_credentials(address)
         self.alive, self.cpus = True, 0
-        self._pending: dict[int, Future[Sealed]] = {}
+        self._pending: dict[int, Future[bytes]] = {}
         self._numbers, self._lock = itertools.count(), threading.Lock()
         self._pipe, theirs = Pipe()
         with theirs:
@@ -81,8 +72,8 @@ class Driver:
         self.cpus = greeting
         threading.Thread(target=self._listen, name="ray-driver", daemon=True).start()
 
-    def submit(self, task: Sealed) -> Future[Sealed]:
-        future: Future[Sealed] = Future()
+    def submit(self, task: bytes) -> Future[bytes]:
+        future: Future[bytes] = Future()
         with self._lock:
             number = next(self._numbers)
             self._pending[number] = future
@@ -139,17 +130,20 @@ def _connect(address: str, scratch: str) -> None:
 def _relay(pipe: Connection) -> None:
     """Submit each task that arrives, and send back its outcome, until the service closes."""
     import ray
+    from ray.exceptions import OutOfMemoryError, RayTaskError, WorkerCrashedError
 
     from secondread_texton import driver  # By its own name, so that workers import it.
 
-    remote, lock = ray.remote(driver.perform), threading.Lock()
+    remote, lock = ray.remote(max_retries=RETRIES)(driver.perform), threading.Lock()
 
     def cpus() -> int:
         return int(ray.cluster_resources().get("CPU", 0))
 
-    def answer(number: int, cpus: int, future: Future[Sealed]) -> None:
+    def answer(number: int, cpus: int, future: Future[bytes]) -> None:
         error = future.exception()
-        outcome = ConnectionError(type(error).__name__) if error else future.result()
+        final = isinstance(error, RayTaskError | WorkerCrashedError | OutOfMemoryError)
+        kind = ChildProcessError if final else ConnectionError
+        outcome = kind(type(error).__name__) if error else future.result()
         with lock:
             pipe.send((number, outcome, cpus))
 

@@ -1,6 +1,7 @@
 """Pure functions, run in this process or on Ray: the work units of the paper's volunteer grid."""
 
 import atexit
+import pickle
 import threading
 import time
 from collections import deque
@@ -10,12 +11,12 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from secondread.errors import Code, SecondreadError
-from secondread_texton.driver import Driver, Sealed, seal, unseal
+from secondread_texton.driver import Driver
 
 Label = TypeVar("Label")
 Result = TypeVar("Result")
 
-RETRY_AFTER_S = (0, 1, 2, 4, 8)
+RECONNECT_AFTER_S = (0, 1, 2, 4, 8)
 _TASK_S = 600
 _MOST_IN_FLIGHT = 64
 
@@ -34,10 +35,10 @@ def run_tasks(
     if not address:
         yield from ((label, task()) for label, task in tasks)
         return
-    flying: deque[tuple[Label, Sealed, Future[Sealed]]] = deque()
+    flying: deque[tuple[Label, bytes, Future[bytes]]] = deque()
     for label, task in tasks:
-        sealed = seal(task)
-        flying.append((label, sealed, _submit(address, sealed)))
+        pickled = pickle.dumps(task, pickle.HIGHEST_PROTOCOL)
+        flying.append((label, pickled, _submit(address, pickled)))
         driver = _drivers.get(address)
         while len(flying) >= min(max(2 * driver.cpus if driver else 0, 1), _MOST_IN_FLIGHT):
             yield _land(address, flying)
@@ -52,23 +53,23 @@ def disconnect() -> None:
         _drivers.popitem()[1].close()
 
 
-def _submit(address: str, task: Sealed) -> Future[Sealed]:
+def _submit(address: str, task: bytes) -> Future[bytes]:
     try:
         with _connecting:
             if address not in _drivers or not _drivers[address].alive:
                 _drivers[address] = Driver(address)
             driver = _drivers[address]
     except ConnectionError as error:
-        failed: Future[Sealed] = Future()
+        failed: Future[bytes] = Future()
         failed.set_exception(error)
         return failed
     return driver.submit(task)
 
 
-def _land(address: str, flying: deque[tuple[Label, Sealed, Future[Sealed]]]) -> tuple[Label, Any]:
-    """The oldest task's result, sending it again if it is lost or damaged."""
+def _land(address: str, flying: deque[tuple[Label, bytes, Future[bytes]]]) -> tuple[Label, Any]:
+    """The oldest task's result, sending it again if the cluster was lost. Ray does the rest."""
     label, task, future = flying.popleft()
-    for pause_s in RETRY_AFTER_S:
+    for pause_s in RECONNECT_AFTER_S:
         with suppress(ConnectionError):
             return label, _result(address, future)
         time.sleep(pause_s)
@@ -79,12 +80,14 @@ def _land(address: str, flying: deque[tuple[Label, Sealed, Future[Sealed]]]) -> 
         raise _unavailable(address, str(error)) from None
 
 
-def _result(address: str, future: Future[Sealed]) -> Any:
+def _result(address: str, future: Future[bytes]) -> Any:
     try:
-        result = unseal(future.result(_TASK_S))
+        result = pickle.loads(future.result(_TASK_S))
     except TimeoutError:
         disconnect()
         raise _unavailable(address, f"no worker answered in {_TASK_S} s") from None
+    except ChildProcessError as error:
+        raise _unavailable(address, str(error)) from None
     if isinstance(result, SecondreadError):
         raise result
     return result
