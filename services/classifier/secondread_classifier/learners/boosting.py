@@ -4,11 +4,14 @@ scikit-learn has discrete AdaBoost. Real, Logit and Gentle boosting (Friedman, H
 Tibshirani 2000) are written here on its regression trees, which split and average by weight.
 """
 
+import threading
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -22,11 +25,27 @@ Voter = tuple[Any, FloatArray]  # a fitted tree's structure, and what each of it
 Booster = Callable[[FloatArray, FloatArray, FloatArray, int], Iterator[Voter]]
 
 
+_own = threading.local()
+
+
+@lru_cache(8)
+def _seeded_state(seed: int) -> Any:
+    return np.random.RandomState(seed).get_state()
+
+
+def _generator(seed: int) -> np.random.RandomState:
+    """As if new. Making one takes longer than growing a small tree, and holds the interpreter."""
+    generator: np.random.RandomState = getattr(_own, "generator", None) or np.random.RandomState()
+    generator.set_state(_seeded_state(seed))
+    _own.generator = generator
+    return generator
+
+
 def _weak(
     points: FloatArray, targets: FloatArray, weights: FloatArray, seed: int
 ) -> tuple[Any, FloatArray, IntArray]:
     """A least-squares tree, its nodes' weighted means, and each point's leaf."""
-    tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, random_state=seed)
+    tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, random_state=_generator(seed))
     nodes = tree.fit(points, targets, weights / weights.sum(), check_input=False).tree_
     return nodes, nodes.value[:, 0, 0], nodes.apply(points)
 
@@ -109,13 +128,14 @@ def boost(
 ) -> Forest:
     """Boost each class against all the others."""
     single = np.ascontiguousarray(points, np.float32)
-    return _forest(
-        [
+    # A tree grows without the interpreter lock, but the checks around each one hold it.
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        voters = [
             (tree, np.outer(values, column))
             for signs, column in against_all(labels)
             for tree, values in booster(single, signs, weights, seed)
         ]
-    )
+    return _forest(voters)
 
 
 def entropy_tree(points: FloatArray, labels: IntArray, weights: FloatArray, seed: int) -> Forest:

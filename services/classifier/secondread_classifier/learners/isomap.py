@@ -5,7 +5,8 @@ than the geodesic kernel has positive eigenvalues, a number unknown until it has
 """
 
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 
 from secondread.arrays import FloatArray
 from secondread_classifier.textures import Isomap, squared_distances
@@ -26,7 +27,11 @@ def fit_isomap(histograms: FloatArray, dimensions: int) -> tuple[Isomap, FloatAr
     linked = minimum_spanning_tree(distances).toarray() > 0
     nearest = np.argsort(distances, axis=1, kind="stable")[:, 1 : neighbours + 1]
     np.put_along_axis(linked, nearest, True, axis=1)
-    geodesics = shortest_path(distances * linked, method="D", directed=False)
+    # From a few points at a time, because scipy holds the interpreter lock throughout a call.
+    graph, starts = csr_array(distances * linked), np.arange(len(points))
+    geodesics = np.vstack(
+        [dijkstra(graph, False, some) for some in np.array_split(starts, len(starts) // 32 + 1)]
+    )
 
     kernel = -0.5 * geodesics**2
     kernel -= kernel.mean(axis=0)
