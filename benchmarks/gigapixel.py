@@ -24,13 +24,13 @@ from secondread.serving.service import SERVICES, WORKERS
 MPP = 0.25
 
 
-def slide_of(gigapixels: float, folder: Path) -> tuple[Path, float]:
+def slide_of(gigapixels: float, folder: Path, mpp: float = MPP) -> tuple[Path, float]:
     """The slide, which is kept for the next run, and its area in square centimetres."""
-    rows, cells = cohort_rows("ucsb"), round(math.sqrt(gigapixels * 1e9) * MPP / CELL_UM)
+    rows, cells = cohort_rows("ucsb"), round(math.sqrt(gigapixels * 1e9) * mpp / CELL_UM)
     picks = np.random.default_rng(0).integers(len(rows), size=(cells, cells))
-    path = folder / f"mosaic-{cells}.tiff"
+    path = folder / f"mosaic-{cells}-{mpp}.tiff"
     if not path.exists():
-        write_mosaic(folder / "partial", cells, MPP, lambda x, y: rows[picks[y, x]])
+        write_mosaic(folder / "partial", cells, mpp, lambda x, y: rows[picks[y, x]])
         (folder / "partial").rename(path)
     return path, (cells * CELL_UM / 1e4) ** 2
 

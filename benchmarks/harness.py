@@ -14,7 +14,10 @@ from pathlib import Path
 import secondread
 from secondread.client.session import Session
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT.parent / "shared" / "data"
+ENCODER = ROOT / ".tools" / "default.encoder"
+"""`make encoder` writes it."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,25 @@ def run_command(*arguments: object, variables: Mapping[str, str] | None = None) 
         elapsed = time.perf_counter() - started
         cpu_seconds, peak_kib = map(float, usage.read_text().split())
     return Cost(elapsed, cpu_seconds, peak_kib / 1024)
+
+
+def analyze_cold(
+    slide: Path,
+    threads: int,
+    encoder: Path | None = None,
+    model: object = "starter",
+    **variables: str,
+) -> Cost:
+    """`analyze`, report included, in a store that holds nothing but the `encoder`."""
+    with tempfile.TemporaryDirectory() as folder:
+        variables |= {"SECONDREAD_STORE": f"{folder}/store", "SECONDREAD_THREADS": str(threads)}
+        if encoder:
+            run_command("encoders", "add", encoder, variables=variables)
+        arguments = "analyze", slide, "--model", model, "--out", f"{folder}/out"
+        cost = run_command(*arguments, variables=variables)
+        if encoder and not any(Path(folder).glob("store/slides/*/cache/block-embedding")):
+            sys.exit("The model did not use the encoder.")
+    return cost
 
 
 def print_header(*names: str) -> None:
