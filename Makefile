@@ -74,7 +74,7 @@ protos: ## Rebuild the stubs from protos/
 		--plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
 		$$(grep -l '^service ' protos/secondread/v1/*.proto)
 
-bench: $(READY) ## Run the benchmarks, or those in BENCH="name ..."
+bench: $(READY) $(ENCODER) ## Run the benchmarks, or those in BENCH="name ..."
 	.ci/tools
 	UV_SYSTEM_CERTS=true PATH="$$PWD/.tools/bin:$(dir $(abspath $(UV))):$$PATH" $(BIN)/python -m benchmarks $(BENCH)
 
