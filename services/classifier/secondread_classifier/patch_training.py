@@ -117,7 +117,7 @@ def _layout(features: str, cohort: Sequence[Squares], labels: IntArray) -> Layou
     """A square with no nuclei is taken to be like the mildest class's nuclei on average."""
     learnt, widths = LEARNT_BLOCKS[features], cohort[0].widths
     columns, blocks = _morphology(learnt), tuple(name for name in learnt if name in widths)
-    names, ranges = [WEIGHT, *columns], []
+    names, ranges = [WEIGHT, *columns], list[FloatArray]()
     means = [bag.means(names, 0 * bag.images)[0, 1:] for bag in compress(cohort, labels == 0)]
     for bag in cohort:
         cellular = bag.named[WEIGHT] >= min(_CELLULAR, bag.named[WEIGHT].max())

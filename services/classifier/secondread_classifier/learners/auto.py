@@ -137,7 +137,7 @@ class Trainer:
         each = min(2 / bags.sum(), _MOST_MARKED / max(marks.sum(), 1))
         rows = np.vstack([rows, self._marked[marks]])
         targets = np.append(targets, (self._marks[marks] > step) - 0.5)
-        weights = np.append(weights, np.full(marks.sum(), each))
+        weights = np.append(weights, np.full(marks.sum(), each * (1 + candidate.steadiness)))
         centre, middle = (np.average(one, axis=0, weights=weights) for one in (rows, targets))
 
         strays = np.concatenate(self._strays[bags & (self._labels <= step)])

@@ -7,7 +7,6 @@ the slide, so a large benign slide raises no more alarms than a small one.
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -19,6 +18,7 @@ SIDES = (1, PATCH, FIELD, WIDEST)
 QUIET = 0.95  # The share of milder bags that have no focus.
 _NORMAL_MEDIAN = 0.6745  # Of the absolute value of a standard normal variable.
 _TELLING = 20  # The least weight of a window that moves a verdict, in epithelial nuclei.
+_WHOLE = 0.6  # A square with less tissue is cut, and must stand out up to twice as far.
 _LEAST_TAIL = 1.15
 _DECAY = 0.3, 0.7  # Independent squares would give 1, and squares that all vary together 0.
 
@@ -58,12 +58,12 @@ class Scatter:
         scores: Sequence[FloatArray],
         mild: BoolArray,
         least: FloatArray,
-    ) -> Self:
+    ) -> "Scatter":
         """From each bag's (n, scores) held-out scores. `mild` is (bags, scores): which count."""
         pairs = list(zip(bags, scores, strict=True))
         sums = np.array([[_moments(*pair, side) for side in SIDES[:3]] for pair in pairs])
 
-        def alarms_under(counted: BoolArray) -> tuple[Self, FloatArray]:
+        def alarms_under(counted: BoolArray) -> tuple["Scatter", FloatArray]:
             normal = cls._normal(np.einsum("bsmc,bc->msc", sums, counted), least)
             alarms = np.array([normal.find(*pair).alarm for pair in pairs])
             return normal, np.where(counted, alarms, np.nan)
@@ -75,7 +75,7 @@ class Scatter:
         return replace(normal, tail=np.maximum(np.nanquantile(alarms, QUIET, axis=0), _LEAST_TAIL))
 
     @classmethod
-    def _normal(cls, moments: FloatArray, least: FloatArray) -> Self:
+    def _normal(cls, moments: FloatArray, least: FloatArray) -> "Scatter":
         """From the sums of `_moments` over bags, (4, sides, scores)."""
         total, weight, freedom, squares = moments
         weight, variance = weight / total, squares / np.maximum(freedom, 1e-9) + 1e-12
@@ -95,10 +95,12 @@ class Scatter:
         for side, weights, above in _windows(bag, scores, SIDES):
             tries = 8 + np.minimum(bag.weights, 1).sum() / side
             chance = self.tail * self.spread_at(weights) * np.sqrt(2 * np.log(tries))
+            tissue = bag.window_sums((bag.tissue * bag.weights)[:, None], side)
+            least = self.least / np.clip(tissue / np.maximum(weights, 1e-9) / _WHOLE, 0.5, 1)
             if side >= FIELD:  # A smaller focus is enough for doubt, but not for a diagnosis.
-                sure = _shrunk(above, np.maximum(chance * restless, self.least))
+                sure = _shrunk(above, np.maximum(chance * restless, least))
                 excess = np.maximum(excess, (sure * (weights >= _TELLING)).max(axis=(0, 1)))
-            chance = np.maximum(chance, self.least)
+            chance = np.maximum(chance, least)
             alarm = np.maximum(alarm, (above / chance).max(axis=(0, 1)))
             if side <= PATCH and (above > chance).any():
                 squares |= bag.over_windows((above > chance).astype(float), side) > 0
