@@ -4,7 +4,7 @@ import tifffile
 
 from secondread.errors import SecondreadError
 from secondread.geometry import Window
-from secondread.slides import open_path, resampling, scene
+from secondread.slides import open_path, readings, resampling, scene
 from secondread.slides.readings import RecentReadings
 
 OUTER = Window(8, 8, 100, 90, 0.5)
@@ -13,6 +13,7 @@ OUTER = Window(8, 8, 100, 90, 0.5)
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     monkeypatch.setattr(scene, "_READINGS", RecentReadings(2))
+    monkeypatch.setattr(readings, "_LEAST_PIXELS", 0)
     pixels = np.random.default_rng(0).integers(20, 255, (256, 256, 3), np.uint8)
     tifffile.imwrite(tmp_path / "s.tif", pixels, tile=(64, 64), compression="zlib")
     return tmp_path / "s.tif"

@@ -1,15 +1,19 @@
 """How many calls this process can run at once, within the machine's and a container's limits."""
 
+import ctypes
 import math
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-BASE_BYTES = 640 * 2**20
-"""Libraries, both networks and decoded tiles."""
-THREAD_BYTES = 100 * 2**20
-"""What each further call adds, at most."""
+BASE_BYTES = 700 * 2**20
+"""Libraries, both networks and what is known of a slide."""
+THREAD_BYTES = 160 * 2**20
+"""What each call adds, with its share of the decoded tiles."""
+_M_ARENA_MAX = -8
+_MOST_HEAPS = 4
 
 
 def default_threads(lanes: int = 1, root: Path = Path("/")) -> int:
@@ -37,6 +41,13 @@ def memory_bytes(root: Path = Path("/")) -> float:
     lines = _text(root / "proc/meminfo").splitlines()
     free = [1024 * int(line.split()[1]) for line in lines if line.startswith("MemAvailable:")]
     return min(limits + free, default=math.inf)
+
+
+def share_heaps(threads: int) -> None:
+    """Each heap keeps its high-water mark. glibc and Arrow would each make one for every thread."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, min(threads, _MOST_HEAPS))
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

@@ -152,6 +152,8 @@ def _black_areas(pixels: ByteArray) -> ByteArray | None:
     An area counts if it is longer than a nucleus, or fills a corner of the tile and so is the end
     of a larger one. Its rim, where compression mixed black with glass, goes with it.
     """
+    if cv2.extractChannel(pixels, 2).min() > _BLACK:  # Far quicker, and neither stain takes blue.
+        return None
     black = cv2.inRange(pixels, (0, 0, 0), (_BLACK,) * 3)
     if cv2.countNonZero(black) < _SPECK_PIXELS:
         return None

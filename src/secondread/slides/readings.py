@@ -5,12 +5,14 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from secondread.slides.seen import Reading
+import numpy as np
+
+from secondread.slides.seen import Reading, Seen
 
 if TYPE_CHECKING:
     from secondread.slides.resampling import Taps
 
-_MOST_PIXELS = 1200**2  # A tile and its margins.
+_LEAST_PIXELS, _MOST_PIXELS = 512**2, 1200**2  # Only a tile with its margins is read again.
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ class RecentReadings:
         return None
 
     def keep(self, scene: object, across: Axis, down: Axis, reading: Reading) -> None:
-        if self.room and across.count * down.count <= _MOST_PIXELS:
-            own = Reading(reading.pixels.copy(), reading.seen.copy())
+        if self.room and _LEAST_PIXELS < across.count * down.count <= _MOST_PIXELS:
+            pixels, seen = reading
+            unmarked = np.broadcast_to(np.uint8(Seen.SCANNED), seen.shape)
+            own = Reading(pixels.copy(), seen.copy() if seen.any() else unmarked)
             with self._lock:
                 self._held.append((scene, across, down, own))
                 while len(self._held) > self.room:

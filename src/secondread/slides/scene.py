@@ -13,7 +13,7 @@ from secondread.slides.seen import Reading, Seen
 
 _BATCH_PIXELS = 4_000_000
 _SMALL_TILE_PIXELS = 1024**2
-_BYTES_A_CALLER, _READINGS_A_CALLER = 40 * 2**20, 5  # For the few tiles that one call works on.
+_BYTES_A_CALLER, _READINGS_A_CALLER = 32 * 2**20, 5  # For the few tiles that one call works on.
 
 _CACHE = TileCache(limits.TILE_CACHE_BYTES)
 """For strips and whole images, which many windows share."""

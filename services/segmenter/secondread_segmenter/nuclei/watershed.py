@@ -1,5 +1,7 @@
 """Splitting a mask of touching nuclei along the valleys of a height map."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +98,8 @@ def _flood(
         for k in range(4):
             differing |= parent[near[i, k]] ^ parent[rank]
         between[rank] = differing != 0
-    for saddle in np.flatnonzero(between):
+    saddles: Any = np.flatnonzero(between)
+    for saddle in saddles:
         uphill = saddle
         for beside in near[order[saddle]]:
             if beside != saddle and uphill != saddle:
