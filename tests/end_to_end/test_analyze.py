@@ -129,7 +129,10 @@ def test_a_corrupt_tile_keeps_a_benign_slide_from_being_called_benign(session, m
 
 def test_a_drawn_region_that_cannot_be_scored_holds_back_benign(session, model, field, tmp_path):
     slide = field("case.jpg", size_px=512)
-    regions = boxes(tmp_path / "r.geojson", (0, 0, 400, 400), (480, 480, 500, 500))
+    beside_glass = Image.new("RGB", (900, 512), (244, 244, 244))
+    beside_glass.paste(Image.open(slide))
+    beside_glass.save(slide, quality=95, subsampling=0)
+    regions = boxes(tmp_path / "r.geojson", (0, 0, 400, 400), (780, 380, 860, 460))
     (outcome,) = session.analyze(slide, tmp_path / "o", model=model, mpp=0.5, regions=regions)
 
     assert (outcome.result.status, outcome.result.label) == (pb.NEEDS_REVIEW, "benign")

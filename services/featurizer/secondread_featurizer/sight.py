@@ -84,6 +84,8 @@ def map_sight(rgb: ByteArray, seen: ByteArray, mpp: float, measured: Measurement
     if np.count_nonzero(sound) >= _LEAST_SOUND:
         large = ~sound & (nuclei["area_um2"] > _LARGE * np.median(nuclei["area_um2"][sound]))
         large &= cover[rows, columns] == Cover.NUCLEUS.value
+        # The fringe of a clear ink swells nuclei. There, what shows through it is the evidence.
+        large &= ~grown(veiled > _MASS_VEILED * 0.75, _BLEMISH_UM, SIGHT_MPP)[rows, columns]
         counts = np.zeros(cover.shape, np.float32)
         counts[rows[large], columns[large]] = 1
         crowd = cv2.filter2D(counts, -1, disc(_RING_UM, SIGHT_MPP), borderType=cv2.BORDER_CONSTANT)
