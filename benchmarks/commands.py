@@ -1,10 +1,11 @@
 """Every command on a usual input and on one ten times the size, through each interface.
 
 Each command has a cold result cache and warm compiled kernels. The Python and gRPC times are in a
-process that has already loaded its libraries, where `segment` and `evaluate` find their nuclei
-cached; gRPC is the same call on five servers and MinIO.
+process that has already loaded its libraries, where later commands find their nuclei cached; gRPC
+is the same call on five servers and MinIO. `similar` needs the store that trained its model.
 """
 
+import argparse
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,11 @@ from deploy.stack import Stack
 from secondread import synthetic
 from secondread.client.session import Session
 
+BRIEF = (
+    *("--help", "check", "models list", "models show starter", "encoders list", "jobs list"),
+    *("cases list", "cases settings", "cache show", "cache prune"),
+)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -24,17 +30,19 @@ class Task:
     verb: str
     source: Path
     options: dict[str, object]
+    first: tuple[object, ...] = ()
+    """What comes before the source."""
 
     def arguments(self, out: Path) -> list[object]:
         names = {"methods": "method"}
         options = (x for k, v in self.options.items() for x in (f"--{names.get(k, k)}", v))
-        return [*self.verb.split("."), self.source, "--out", out, *options]
+        return [*self.verb.split("."), *self.first, self.source, "--out", out, *options]
 
     def call(self, session: Session, out: Path) -> None:
         verb: object = session
         for name in self.verb.split("."):
             verb = getattr(verb, name)
-        done = verb(self.source, out, **self.options)
+        done = verb(*self.first, self.source, out, **self.options)
         if isinstance(done, list) and done[0].error:
             raise done[0].error
 
@@ -53,6 +61,15 @@ def tasks(folder: Path, scale: int, seed: int) -> Iterator[Task]:
     yield Task(f"{len(array.cores)} cores", "dearray", array.path, {})
     yield Task(patients, "train", cohort, {})
     yield Task(patients, "evaluate", cohort, {"methods": "auto"})
+    model = folder / "lab.model"
+    run_command("train", cohort, "--out", model)
+    others = synthetic.write_cohort(
+        folder / "b", patients=10 * scale, seed=-seed % 99, width_px=384
+    )
+    yield Task(patients, "calibrate", others, {}, (model,))
+    yield Task(patients, "features", cohort, {})
+    yield Task(patients, "suggest", cohort, {"model": model})
+    yield Task(image, "similar", slide, {"model": model})
     yield Task(patients, "textons.fit", cohort, {"size": 500})
     if not codebook.exists():
         run_command("textons", "fit", cohort, "--size", 500, "--out", codebook)
@@ -60,34 +77,38 @@ def tasks(folder: Path, scale: int, seed: int) -> Iterator[Task]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--small", action="store_true", help="only to check that it runs")
+    small = parser.parse_args().small
     with tempfile.TemporaryDirectory() as name, Stack(Path(name, "stack")) as stack:
         folder, variables = Path(name), stack.client_env
-        outs = (folder / f"out-{number}" for number in range(1000))
+        outs = (folder / f"out-{number}.csv" for number in range(1000))
+        used = {"SECONDREAD_STORE": str(folder / "store")}
         server = variables["SECONDREAD_SERVER"]
         credentials = {"token": stack.tokens["admin"], "ca_file": stack.ca_file}
         with (
             secondread.connect(store=folder / "store") as local,
             secondread.connect(server, **credentials) as remote,
         ):
-            for task in tasks(folder / "warm-up", 1, seed=1):
+            for task in () if small else tasks(folder / "warm-up", 1, seed=1):
                 task.call(local, next(outs))
                 task.call(remote, next(outs))
             print_header(
                 "Command", "Input", "Command line (s)", "Peak MiB", "Python (s)", "gRPC (s)"
             )
-            for scale in (1, 10):
+            for scale in (1,) if small else (1, 10):
                 for task in tasks(folder / str(scale), scale, seed=1 + scale):
-                    cost = run_command(*task.arguments(next(outs)))
+                    store = used if task.verb == "similar" else None
+                    cost = run_command(*task.arguments(next(outs)), variables=store)
                     times = (seconds(partial(task.call, s, next(outs))) for s in (local, remote))
                     print_row(
                         *(f"`{task.verb.replace('.', ' ')}`", task.title, f"{cost.seconds:.2f}"),
                         *(f"{cost.peak_mib:.0f}", *(f"{one:.2f}" for one in times)),
                     )
         print_header("Command", "Seconds", "Peak MiB")
-        used = {"SECONDREAD_STORE": str(folder / "store")}
-        for words in ("--help", "check", "models list", "jobs list", "cache show", "cache prune"):
+        for words in BRIEF:
             cost = min(
-                (run_command(*words.split(), variables=used) for _ in range(3)),
+                (run_command(*words.split(), variables=used) for _ in range(1 if small else 3)),
                 key=lambda cost: cost.seconds,
             )
             print_row(f"`{words}`", f"{cost.seconds:.2f}", f"{cost.peak_mib:.0f}")

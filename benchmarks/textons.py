@@ -170,7 +170,7 @@ def main():
                 compare_encoding(rgb, bank, centres, CROP_PX)
         cost = sampled_cost(store, workspace, Path(folder))
         workspace.close_slides()
-    print(f"\n`auto`'s sampled textons, on a generated slide: {cost:.3f} CPU-s per megapixel.")
+    print(f"\nSampled textons, on a generated slide: {cost:.3f} CPU-s per megapixel.")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-BASE_BYTES = 700 * 2**20
+BASE_BYTES = 768 * 2**20
 """Libraries, both networks and what is known of a slide."""
-THREAD_BYTES = 160 * 2**20
+THREAD_BYTES = 140 * 2**20
 """What each call adds, with its share of the decoded tiles."""
 _M_ARENA_MAX = -8
 _MOST_HEAPS = 4
