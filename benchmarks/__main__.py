@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway", "desk")
-SCALE = ("gigapixel",)
+SCALE = ("whole_slide", "embeddings", "memory", "gigapixel")
 ACCURACY = (
     *("nuclei_accuracy", "cores_accuracy", "mil_accuracy"),
     *("cohorts", "comparison", "robustness", "lesions"),

@@ -20,6 +20,7 @@ from secondread import rpc
 from secondread.errors import Code, SecondreadError
 from secondread.limits import MAX_ID_CHARACTERS
 from secondread.serving import metrics
+from secondread.serving.capacity import share_heaps
 from secondread.serving.logs import as_error, log
 from secondread.serving.service import (
     ALONE_HEADER,
@@ -30,7 +31,6 @@ from secondread.serving.service import (
     Call,
     Service,
     Site,
-    share_heaps,
 )
 
 Admit = Callable[[grpc.ServicerContext, str], str]

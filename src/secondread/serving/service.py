@@ -1,10 +1,6 @@
 """What a service's entry point is given, and what it gives back."""
 
-import ctypes
 import importlib
-import os
-import platform
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -92,17 +88,6 @@ class Service:
     stop: Callable[[], None] = lambda: None
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-def share_heaps(threads: int) -> None:
-    """glibc gives each thread a heap that keeps its high-water mark, and a server has dozens."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, threads)
-
-
-_M_ARENA_MAX = -8
 _importing = threading.Lock()
 
 
