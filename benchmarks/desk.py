@@ -22,10 +22,12 @@ from benchmarks.harness import print_header, print_row, seconds
 from deploy.stack import Stack
 from secondread.v1.cases_pb2 import ReviewCaseRequest
 from secondread.v1.gateway_pb2_grpc import GatewayServiceStub
+from secondread_gateway.jobs.indexes import KeyedHashes
 from tests.gateway.many_cases import fill
 
 READERS = 20
 PAGES = {"to review": "/", "all": "/?view=all", "filtered": "/?view=all&status=decided"}
+PAGES |= {"unmatched": "/unmatched", "the director's": "/director"}
 
 
 def signed_in(stack: Stack, held: ExitStack) -> httpx2.Client:
@@ -62,7 +64,8 @@ def measure(folder: Path, cases: int, times: int) -> None:
         pool, over = held.enter_context(ThreadPoolExecutor(READERS + 1)), threading.Event()
         held.callback(over.set)
         reviewing = pool.submit(keep_reviewing, session.connection.stub, over)
-        for name, path in PAGES.items():
+        case = f"/cases/{KeyedHashes(stack.store()).case('F-0')}"
+        for name, path in (PAGES | {"a case": case}).items():
             alone_ms = 1000 * np.median(load(path, times, readers[0]))
             started = time.perf_counter()
             together = np.concatenate(list(pool.map(partial(load, path, times), readers)))
@@ -77,7 +80,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="only to see that it runs")
     small = parser.parse_args().small
-    print_header("Cases", "List", "Alone, ms", "p50, ms", "p95, ms", "p99, ms", "Pages a second")
+    print_header("Cases", "Page", "Alone, ms", "p50, ms", "p95, ms", "p99, ms", "Pages a second")
     for size in (100,) if small else (100, 10_000):
         with tempfile.TemporaryDirectory() as scratch:
             measure(Path(scratch), size, 1 if small else 20)
