@@ -3,15 +3,16 @@
 import subprocess
 import sys
 
-SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway", "desk")
+SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway")
+PAGES = ("desk", "evaluation_page")
 SCALE = ("whole_slide", "embeddings", "memory", "gigapixel")
 ACCURACY = (
     *("nuclei_accuracy", "cores_accuracy", "mil_accuracy"),
-    *("cohorts", "comparison", "robustness", "lesions"),
+    *("cohorts", "comparison", "robustness", "lesions", "unread"),
 )
 
 failed = []
-for name in sys.argv[1:] or (*SPEED, *SCALE, *ACCURACY):
+for name in sys.argv[1:] or (*SPEED, *PAGES, *SCALE, *ACCURACY):
     print(f"\n## {name}\n", flush=True)
     if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
         failed.append(name)
