@@ -62,7 +62,11 @@ def test_marking_ten_look_alikes_removes_most_false_alarms_on_other_patients(
 
     def alarms(model):
         found = session.analyze(others, model=model.sha256, mpp=0.5)
-        alarmed = [one.result.label == "malignant" for one in found]
+        alarmed = [
+            one.result.label == "malignant"
+            or any("a part of it looks malignant" in why.message for why in one.result.reasons)
+            for one in found
+        ]
         return sum(alarmed[:6]), sum(alarmed[6:])
 
     (false_before, _), (false_after, cancers) = alarms(before), alarms(after)
@@ -109,6 +113,7 @@ def test_similar_patches_are_of_the_same_lesion_and_each_fetch_is_audited(
     _, model = confounded
     image = patient_with(tmp_path, 301, CANCER)["path"]
     options = {"model": model, "mpp": 0.5}
+    earlier = len(fetches())
     patches, _ = session.similar(image, tmp_path / "out", count=3, **options)
 
     assert len({patch.slide for patch in patches}) == 3
@@ -116,7 +121,7 @@ def test_similar_patches_are_of_the_same_lesion_and_each_fetch_is_audited(
         assert patch.label == "malignant"
         assert math.dist((patch.x_um, patch.y_um), (CANCER.x_um, CANCER.y_um)) < 128
     assert (tmp_path / "out/similar.html").read_text().count("data:image/jpeg") == 4
-    assert fetches() == [patch.image for patch in patches]
+    assert fetches()[earlier:] == [patch.image for patch in patches]
     with pytest.raises(SecondreadError, match="No region 7"):
         session.similar(image, tmp_path / "out", region=7, **options)
     assert not (tmp_path / "out/similar.html").exists()

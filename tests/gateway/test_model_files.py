@@ -40,7 +40,7 @@ def test_a_damaged_model_is_refused_or_unchanged(edits, cut):
 @settings(max_examples=300)
 @given(EDITS, st.data())
 def test_a_part_with_wrong_bytes_inside_is_refused_or_read_within_its_size(edits, data):
-    members = archives.unpack(ModelFile.decode(MODEL).parts["codebook"], "codebook")
+    members = archives.unpack(ModelFile.decode(MODEL).parts["classifier"], "classifier")
     name = data.draw(st.sampled_from(sorted(members)))
     packed = archives.pack(members | {name: with_edits(members[name], edits)})
     with suppress(SecondreadError):

@@ -16,6 +16,7 @@ from secondread_classifier.folds import patient_folds
 from secondread_classifier.learners.auto import SHARP, Candidate, Trainer
 from secondread_classifier.learners.base import INNER_FOLDS, Search
 from secondread_classifier.learners.calibration import platt
+from secondread_classifier.learners.least_focus import least_focus
 from secondread_classifier.learners.samples import Sample
 from secondread_classifier.novelty import APPEARANCE, Novelty
 from secondread_classifier.patches.foci import Scatter
@@ -26,7 +27,6 @@ from secondread_classifier.ranks import auc
 
 LEAST_GAIN = 0.01  # In log loss, for a later candidate to take over.
 _SEPARATED = 0.998  # An AUC.
-_LEAST_FOCUS = 0.4, 0.25  # Of the way to the worse class: by the whole score, and by cytology.
 _CELLULAR = 5  # The weight of a square whose features are more than those of a nucleus or two.
 _CLEARLY_LESS = 0.9
 _KEPT_NUMBERS = 40_000_000  # Of all the bags' fields together.
@@ -71,10 +71,11 @@ def train_patches(
 
     scores = _held_out_scores(layout, fits, cohort, folds)
     levels = np.array([bag.level(own) for bag, own in zip(cohort, scores, strict=True)])
-    past = labels[:, None] - np.tile([fit.step for fit in fits], 2)
+    step_of = np.tile([fit.step for fit in fits], 2)
+    past = labels[:, None] - step_of
     equally = bag_weights(labels, patients)[:, None]
     usual, worse = (np.average(levels, 0, own * equally) for own in (past <= 0, past == 1))
-    least = np.repeat(_LEAST_FOCUS, len(fits)) * np.maximum(worse - usual, 1e-6)
+    least = least_focus(cohort, scores, labels, step_of, usual, worse)
     scatter = Scatter.fit(cohort, scores, past <= 0, least)
     found = [Scored.of(s, scatter.find(bag, s)) for bag, s in zip(cohort, scores, strict=True)]
     pooled = np.array([one.pooled for one in found])
