@@ -24,12 +24,13 @@ pytestmark = pytest.mark.servers
 JOBS, JOBS_AN_IMAGE = 200, 5
 KILLS = [
     # Who is killed; and who is frozen first, so that jobs are sure to be caught at which step.
-    ("gateway", "texton", "textons"),
+    # Textons are counted in the step "nuclei", while the tiles are decoded.
+    ("gateway", "texton", "nuclei"),
     ("segmenter", "segmenter", "tissue"),
     ("featurizer", "featurizer", "nuclei"),
-    ("texton", "texton", "textons"),
+    ("texton", "texton", "nuclei"),
     ("classifier", "classifier", "verdict"),
-    ("ray-worker", "ray-worker", "textons"),
+    ("ray-worker", "ray-worker", "nuclei"),
     ("minio", "featurizer", "nuclei"),
 ]
 

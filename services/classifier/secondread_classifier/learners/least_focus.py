@@ -7,7 +7,7 @@ import numpy as np
 from secondread.arrays import FloatArray, IntArray
 from secondread_classifier.patches.squares import Squares
 
-_SHARES = 0.4, 0.25  # Of the way to the worse class: by the whole score, and by cytology.
+_SHARES = 0.4, 0.3  # Of the way to the worse class: by the whole score, and by cytology.
 _PAST_MARKS = 1.25
 _MARKED_SHARES = 0.15, 0.5  # Of the way to a lesion's own squares. No mark may hide a lesion.
 _CELLULAR = 5  # Epithelial nuclei. A lighter square is too noisy to be a yardstick.

@@ -19,6 +19,7 @@ QUIET = 0.95  # The share of milder bags that have no focus.
 _NORMAL_MEDIAN = 0.6745  # Of the absolute value of a standard normal variable.
 _TELLING = 20  # The least weight of a window that moves a verdict, in epithelial nuclei.
 _WHOLE = 0.6  # A square with less tissue is cut, and must stand out up to twice as far.
+_FEW = 12  # A lighter window must stand out further: one or two odd nuclei are no focus.
 _LEAST_TAIL = 1.15
 _DECAY = 0.3, 0.7  # Independent squares would give 1, and squares that all vary together 0.
 
@@ -96,7 +97,8 @@ class Scatter:
             tries = 8 + np.minimum(bag.weights, 1).sum() / side
             chance = self.tail * self.spread_at(weights) * np.sqrt(2 * np.log(tries))
             tissue = bag.window_sums((bag.tissue * bag.weights)[:, None], side)
-            least = self.least / np.clip(tissue / np.maximum(weights, 1e-9) / _WHOLE, 0.5, 1)
+            whole = np.clip(tissue / np.maximum(weights, 1e-9) / _WHOLE, 0.5, 1)
+            least = self.least / np.clip(weights / _FEW, 1e-9, whole)
             if side >= FIELD:  # A smaller focus is enough for doubt, but not for a diagnosis.
                 sure = _shrunk(above, np.maximum(chance * restless, least))
                 excess = np.maximum(excess, (sure * (weights >= _TELLING)).max(axis=(0, 1)))
