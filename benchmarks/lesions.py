@@ -16,7 +16,7 @@ from secondread.v1.models_pb2 import Model
 from secondread.v1.result_pb2 import DECIDED, Result
 
 TRIALS, CELLS, MPP = 10, 5, 0.5
-FIELDS, NEW_PATIENT = 20, 30_000
+FIELDS, NEW_PATIENT = 20, 41_000
 GRADES = ("benign", "atypical", "malignant")
 FOCI = {
     2: [(Tissue.BENIGN, Tissue.MALIGNANT)],

@@ -19,7 +19,7 @@ QUIET = 0.95  # The share of milder bags that have no focus.
 _NORMAL_MEDIAN = 0.6745  # Of the absolute value of a standard normal variable.
 _TELLING = 20  # The least weight of a window that moves a verdict, in epithelial nuclei.
 _WHOLE = 0.6  # A square with less tissue is cut, and must stand out up to twice as far.
-_FEW = 12  # A lighter window must stand out further: one or two odd nuclei are no focus.
+_FEW = 8  # By cytology, a lighter window must stand out further: two odd nuclei are no focus.
 _LEAST_TAIL = 1.15
 _DECAY = 0.3, 0.7  # Independent squares would give 1, and squares that all vary together 0.
 
@@ -89,7 +89,8 @@ class Scatter:
         return Scatter(*(values[scores] for values in astuple(self)))
 
     def find(self, bag: Squares, scores: FloatArray) -> Foci:
-        """`scores` is (n, scores)."""
+        """`scores` is (n, scores): whole scores, and then as many of cytology alone."""
+        few = np.repeat([1, _FEW], scores.shape[1] // 2)
         level = bag.level(scores)
         excess, alarm = np.zeros(len(level)), np.zeros(len(level))
         squares, restless = np.zeros(scores.shape, bool), self._restlessness(bag, scores)
@@ -98,7 +99,7 @@ class Scatter:
             chance = self.tail * self.spread_at(weights) * np.sqrt(2 * np.log(tries))
             tissue = bag.window_sums((bag.tissue * bag.weights)[:, None], side)
             whole = np.clip(tissue / np.maximum(weights, 1e-9) / _WHOLE, 0.5, 1)
-            least = self.least / np.clip(weights / _FEW, 1e-9, whole)
+            least = self.least / np.clip(weights / few, 1e-9, whole)
             if side >= FIELD:  # A smaller focus is enough for doubt, but not for a diagnosis.
                 sure = _shrunk(above, np.maximum(chance * restless, least))
                 excess = np.maximum(excess, (sure * (weights >= _TELLING)).max(axis=(0, 1)))
