@@ -7,7 +7,7 @@ import numpy as np
 from secondread.arrays import FloatArray, IntArray
 from secondread_classifier.patches.squares import Squares
 
-_SHARES = 0.4, 0.3  # Of the way to the worse class: by the whole score, and by cytology.
+_SHARE = 0.4  # Of the way to the worse class.
 _PAST_MARKS = 1.25
 _MARKED_SHARES = 0.15, 0.5  # Of the way to a lesion's own squares. No mark may hide a lesion.
 _CELLULAR = 5  # Epithelial nuclei. A lighter square is too noisy to be a yardstick.
@@ -21,12 +21,12 @@ def least_focus(
     usual: FloatArray,
     worse: FloatArray,
 ) -> FloatArray:
-    """(scores,), from each bag's (n, scores) held-out scores: whole ones, then those of cytology.
+    """(scores,), from each bag's (n, scores) held-out scores.
 
     `steps` says which step each score is of. `usual` and `worse` are the mean levels of the bags on
     each side of it. What was marked as milder is no focus, so it raises the bar.
     """
-    least = np.repeat(_SHARES, len(steps) // 2) * np.maximum(worse - usual, 1e-6)
+    least = _SHARE * np.maximum(worse - usual, 1e-6)
     for column, step in enumerate(steps):
         marked, lesions = [], []
         for bag, own, label in zip(cohort, scores, labels, strict=True):

@@ -19,7 +19,7 @@ QUIET = 0.95  # The share of milder bags that have no focus.
 _NORMAL_MEDIAN = 0.6745  # Of the absolute value of a standard normal variable.
 _TELLING = 20  # The least weight of a window that moves a verdict, in epithelial nuclei.
 _WHOLE = 0.6  # A square with less tissue is cut, and must stand out up to twice as far.
-_FEW = 8  # By cytology, a lighter window must stand out further: two odd nuclei are no focus.
+_FEW = 10  # By cytology, a lighter window must stand out further: two odd nuclei are no focus.
 _LEAST_TAIL = 1.15
 _DECAY = 0.3, 0.7  # Independent squares would give 1, and squares that all vary together 0.
 

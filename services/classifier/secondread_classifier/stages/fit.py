@@ -24,7 +24,7 @@ from secondread_classifier.model import Model
 from secondread_classifier.packing import FORMAT, pack, unpack
 from secondread_classifier.stages.tables import read_regions, read_squares
 
-VERSION = 6
+VERSION = 7
 
 
 def fit(request: FitRequest, workspace: Workspace) -> FitResponse:
