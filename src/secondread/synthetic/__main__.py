@@ -21,6 +21,6 @@ try:
     else:
         write_cohort(folder, patients=40)
         slide = folder / "synthetic-slide.tiff"
-        write_slide(slide, width_px=2560, height_px=2048, lesions=1, patient=999)
+        write_slide(slide, width_px=2560, height_px=2048, lesions=1, lesion_um=512, patient=999)
 except OSError as error:
     parser.error(f"{folder} cannot be written: {error.strerror}.")
