@@ -40,9 +40,10 @@ def _paper(name: str, unit: str, what: str, higher: str, lower: str) -> list[Fea
     ]
 
 
-def _group(group: Group, table: str) -> list[Feature]:
+def from_table(group: Group, table: str, prefix: str = "") -> tuple[Feature, ...]:
+    """From lines of "name | unit | title | higher | lower". `prefix` goes before each name."""
     rows = ([cell.strip() for cell in line.split("|")] for line in table.strip().splitlines())
-    return [Feature(name, unit, group, *words) for name, unit, *words in rows]
+    return tuple(Feature(prefix + name, unit, group, *words) for name, unit, *words in rows)
 
 
 def _shares(table: str) -> list[Feature]:
@@ -113,9 +114,9 @@ FEATURES: tuple[Feature, ...] = (
     *_paper("perimeter_um", "µm", "perimeter", "larger", "smaller"),
     *_paper("axis_ratio", "", "axis ratio", "more elongated", "rounder"),
     *_paper("grey", "grey level", "grey level", "paler", "darker"),
-    *_group("morphology", _MORPHOLOGY),
+    *from_table("morphology", _MORPHOLOGY),
     *_shares(_SHARES),
-    *_group("appearance", _APPEARANCE),
+    *from_table("appearance", _APPEARANCE),
 )
 
 

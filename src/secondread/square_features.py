@@ -6,16 +6,14 @@ docs/methods/patches.md defines them.
 
 # ruff: noqa: E501
 
-from secondread.features import Feature, Group
+from functools import partial
+
+from secondread.features import from_table
 
 COUNT, WEIGHT = "nuclei", "epithelial"
 """Two more columns: a square's nuclei, and the sum of their weights."""
 
-
-def _table(group: Group, table: str, prefix: str = "patch_") -> tuple[Feature, ...]:
-    rows = ([cell.strip() for cell in line.split("|")] for line in table.strip().splitlines())
-    return tuple(Feature(prefix + name, unit, group, *words) for name, unit, *words in rows)
-
+_table = partial(from_table, prefix="patch_")
 
 # name | unit | title | higher | lower
 SIZES = _table(
@@ -76,7 +74,7 @@ single_cells | | Single cells | more often single | less often single
 """,
 )
 
-LOOK = _table(
+LOOK = from_table(
     "appearance",
     """
 nuclear_contrast | OD | Contrast of nuclei | more strongly stained | more weakly stained
@@ -90,7 +88,6 @@ darkness | OD | Darkness of nuclei | darker | paler
 lamp | OD | Darkness of the palest places | on a dimmer ground | on a brighter ground
 ruler | | Size of small dark nuclei | among larger lymphocytes | among smaller lymphocytes
 """,
-    prefix="",
 )
 """Only for telling sources and stains apart. The first seven are as in a region's table."""
 
