@@ -34,12 +34,14 @@ def time_cases(
     slide, name = pb.UnmatchedSlide(key="0", name="x" * 1000 * scale), {"space": state.space}
     for number in range(1, size):
         stub.PutState(pb.PutStateRequest(state={**name, "key": str(number)}))
-        stub.PutUnmatchedSlide(pb.UnmatchedSlide(key=str(number)))
+        stub.PutUnmatchedSlide(
+            pb.PutUnmatchedSlideRequest(slide=pb.UnmatchedSlide(key=str(number)))
+        )
     measure("PutState", "1 kB", pb.PutStateRequest(state=state))
     measure("GetState", "1 kB", pb.GetStateRequest(**name, key="0"))
     measure("ListStates", "a page of 10", pb.ListStatesRequest(**name, page_size=size))
     measure("DeleteState", "1 kB", pb.DeleteStateRequest(**name, key="0"))
-    measure("PutUnmatchedSlide", "1 kB", slide)
+    measure("PutUnmatchedSlide", "1 kB", pb.PutUnmatchedSlideRequest(slide=slide))
     dismissal = pb.AssignUnmatchedSlideRequest(key="0", assignment={"dismissed": True})
     measure("AssignUnmatchedSlide", "1 kB", dismissal)
     measure("ListUnmatchedSlides", "a page of 10", pb.ListUnmatchedSlidesRequest(page_size=size))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
 from secondread.errors import SecondreadError
-from secondread.v1.cases_pb2 import UnmatchedSlide
+from secondread.v1.cases_pb2 import PutUnmatchedSlideRequest
 from secondread_desk.app import MAX_FORM_BYTES
 from secondread_desk.openid import person_of
 from secondread_desk.seals import Seal
@@ -34,7 +34,9 @@ NEEDS = {
 
 @pytest.fixture(scope="module")
 def case(lab):
-    lab.stub.PutUnmatchedSlide(UnmatchedSlide(key="walked", name="walked.svs"))
+    lab.stub.PutUnmatchedSlide(
+        PutUnmatchedSlideRequest(slide={"key": "walked", "name": "walked.svs"})
+    )
     return lab.case()
 
 

@@ -127,7 +127,9 @@ def test_someone_without_a_role_or_an_account_gets_no_session(site, page, login,
 
 def test_a_sign_in_leads_only_to_the_desk_and_its_pages_fit_a_phone(lab, site, page):
     case = lab.case("S27-" + "0123456789" * 6)
-    lab.stub.PutUnmatchedSlide(pb.UnmatchedSlide(key="phone", name="long" * 30))
+    lab.stub.PutUnmatchedSlide(
+        pb.PutUnmatchedSlideRequest(slide=pb.UnmatchedSlide(key="phone", name="long" * 30))
+    )
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"{site.web}/auth/sign-in?then={site.issuer.removeprefix('http:')}")
     sign_in(page, "dir")

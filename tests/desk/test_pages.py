@@ -156,7 +156,11 @@ def test_the_director_sees_a_recorded_diagnosis_in_the_figures(lab, app):
 
 def test_an_unmatched_slide_is_assigned_only_to_a_case_that_exists(lab, reader):
     case = lab.case()
-    lab.stub.PutUnmatchedSlide(pb.UnmatchedSlide(key="k 1", name="1.svs", candidates=["A", "B"]))
+    lab.stub.PutUnmatchedSlide(
+        pb.PutUnmatchedSlideRequest(
+            slide=pb.UnmatchedSlide(key="k 1", name="1.svs", candidates=["A", "B"])
+        )
+    )
     form = reader.page("/unmatched").select_one("[value='k 1']").find_parent("form")
     assert reader.submit(form, accession="no such case").status_code == 400
     assert "gave it to" in reader.submit(form, accession=case.accession, slide_id="7").text
@@ -198,7 +202,9 @@ def test_a_damaged_report_is_called_so(lab, reader):
 def test_people_s_text_stays_text(lab, app):
     case, reader = lab.case(MARKUP, slides=[MARKUP]), Reader(app, Role.DIRECTOR, MARKUP)
     texts = dict.fromkeys(("key", "source", "name", "reason"), MARKUP)
-    lab.stub.PutUnmatchedSlide(pb.UnmatchedSlide(**texts, candidates=[MARKUP]))
+    lab.stub.PutUnmatchedSlide(
+        pb.PutUnmatchedSlideRequest(slide=pb.UnmatchedSlide(**texts, candidates=[MARKUP]))
+    )
     reader.submit(review_form(reader, case), comment=MARKUP)
     pages = [reader.page(path) for path in (f"/cases/{case.id}", "/unmatched")]
     pages.append(parsed(reader.submit(reader.page("/").select_one(".filters"), search=MARKUP)))

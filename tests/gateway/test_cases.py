@@ -184,7 +184,9 @@ def test_deleting_a_case_leaves_its_accession_nowhere_and_issues_nothing(store):
     desk.read(CASE, "malignant")
     case = desk.SignOutCase(accession=CASE, codes=["benign"])
     desk.PutState(state={"space": "codes", "key": CASE, "value": b"1", "accession": CASE})
-    desk.PutUnmatchedSlide(key="k", name=f"{CASE}.svs", candidates=[CASE, "another"])
+    desk.PutUnmatchedSlide(
+        slide={"key": "k", "name": f"{CASE}.svs", "candidates": [CASE, "another"]}
+    )
     entries = desk.stored("results/")
     assert not [key for key in desk.stored() if CASE in key]
 

@@ -38,12 +38,12 @@ def test_a_space_is_listed_in_pages_and_a_case_takes_only_its_own_values(desk):
 
 
 def test_an_unmatched_slide_keeps_its_time_and_what_a_person_decided(desk):
-    listed = desk.PutUnmatchedSlide(key="k", name="scan.svs", reason="No order.")
+    listed = desk.PutUnmatchedSlide(slide={"key": "k", "name": "scan.svs", "reason": "No order."})
     assignment = {"accession": "case"}
     assert code_of(desk.AssignUnmatchedSlide, key="k", assignment=assignment) == Code.NOT_FOUND
     desk.OpenCase(accession="case", order={})
     desk.AssignUnmatchedSlide(key="k", assignment=assignment, person="Dr A")
-    desk.PutUnmatchedSlide(key="k", name="scan.svs", reason="Still none.")
+    desk.PutUnmatchedSlide(slide={"key": "k", "name": "scan.svs", "reason": "Still none."})
     (slide,) = desk.ListUnmatchedSlides().slides
     assert (slide.create_time, slide.reason) == (listed.create_time, "Still none.")
     assert (slide.assignment.accession, slide.assignment.author) == ("case", "Dr A")

@@ -1733,6 +1733,28 @@ class Assignment(_message.Message):
 Global___Assignment: _TypeAlias = Assignment  # noqa: Y015
 
 @_typing.final
+class PutUnmatchedSlideRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLIDE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def slide(self) -> Global___UnmatchedSlide:
+        """Its time and assignment are ignored."""
+
+    def __init__(
+        self,
+        *,
+        slide: Global___UnmatchedSlide | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutUnmatchedSlideRequest: _TypeAlias = PutUnmatchedSlideRequest  # noqa: Y015
+
+@_typing.final
 class ListUnmatchedSlidesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

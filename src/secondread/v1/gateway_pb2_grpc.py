@@ -162,7 +162,7 @@ class GatewayServiceStub:
                 _registered_method=True)
         self.PutUnmatchedSlide = channel.unary_unary(
                 '/secondread.v1.GatewayService/PutUnmatchedSlide',
-                request_serializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.SerializeToString,
+                request_serializer=secondread_dot_v1_dot_cases__pb2.PutUnmatchedSlideRequest.SerializeToString,
                 response_deserializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
                 _registered_method=True)
         self.ListUnmatchedSlides = channel.unary_unary(
@@ -713,7 +713,7 @@ def add_GatewayServiceServicer_to_server(servicer, server):
             ),
             'PutUnmatchedSlide': grpc.unary_unary_rpc_method_handler(
                     servicer.PutUnmatchedSlide,
-                    request_deserializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
+                    request_deserializer=secondread_dot_v1_dot_cases__pb2.PutUnmatchedSlideRequest.FromString,
                     response_serializer=secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.SerializeToString,
             ),
             'ListUnmatchedSlides': grpc.unary_unary_rpc_method_handler(
@@ -1493,7 +1493,7 @@ class GatewayService:
             request,
             target,
             '/secondread.v1.GatewayService/PutUnmatchedSlide',
-            secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.SerializeToString,
+            secondread_dot_v1_dot_cases__pb2.PutUnmatchedSlideRequest.SerializeToString,
             secondread_dot_v1_dot_cases__pb2.UnmatchedSlide.FromString,
             options,
             channel_credentials,

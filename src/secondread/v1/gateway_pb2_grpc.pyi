@@ -70,7 +70,7 @@ class GatewayServiceStub:
     """read: The wait, the codes, blind mode and the shadow model."""
     UpdateCaseSettings: _grpc.UnaryUnaryMultiCallable[_cases_pb2.UpdateCaseSettingsRequest, _cases_pb2.CaseSettings]
     """admin: Change some of them."""
-    PutUnmatchedSlide: _grpc.UnaryUnaryMultiCallable[_cases_pb2.UnmatchedSlide, _cases_pb2.UnmatchedSlide]
+    PutUnmatchedSlide: _grpc.UnaryUnaryMultiCallable[_cases_pb2.PutUnmatchedSlideRequest, _cases_pb2.UnmatchedSlide]
     """submit: List a slide that has no certain case. Its time and assignment are kept if it is listed."""
     ListUnmatchedSlides: _grpc.UnaryUnaryMultiCallable[_cases_pb2.ListUnmatchedSlidesRequest, _cases_pb2.ListUnmatchedSlidesResponse]
     """read: Slides that have no certain case."""
@@ -314,7 +314,7 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def PutUnmatchedSlide(
         self,
-        request: _cases_pb2.UnmatchedSlide,
+        request: _cases_pb2.PutUnmatchedSlideRequest,
         context: _grpc.ServicerContext,
     ) -> _cases_pb2.UnmatchedSlide:
         """submit: List a slide that has no certain case. Its time and assignment are kept if it is listed."""

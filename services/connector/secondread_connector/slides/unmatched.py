@@ -30,7 +30,8 @@ class UnmatchedList:
         slide = pb.UnmatchedSlide(
             key=key, source=self._source, name=name, reason=reason, candidates=candidates
         )
-        self.slides[key] = self._gateway.call(self._gateway.stub.PutUnmatchedSlide, slide)
+        request = pb.PutUnmatchedSlideRequest(slide=slide)
+        self.slides[key] = self._gateway.call(self._gateway.stub.PutUnmatchedSlide, request)
 
     def remove(self, key: str) -> None:
         request = pb.DeleteUnmatchedSlideRequest(key=key)

@@ -52,19 +52,20 @@ class UnmatchedSlides:
     def __init__(self, states: States, ledger: Ledger, audit: Audit) -> None:
         self._states, self._ledger, self._audit = states, ledger, audit
 
-    def put(self, request: pb.UnmatchedSlide, call: Call) -> pb.UnmatchedSlide:
-        checks.at_most(request.ByteSize(), _MAX_VALUE_BYTES, "bytes in an unmatched slide's entry")
-        checks.at_most(len(request.candidates), _MAX_CANDIDATES, "candidates")
+    def put(self, request: pb.PutUnmatchedSlideRequest, call: Call) -> pb.UnmatchedSlide:
+        given = request.slide
+        checks.at_most(given.ByteSize(), _MAX_VALUE_BYTES, "bytes in an unmatched slide's entry")
+        checks.at_most(len(given.candidates), _MAX_CANDIDATES, "candidates")
 
         def edit(state: pb.State) -> list[str]:
             slide = pb.UnmatchedSlide.FromString(state.value)
             if not state.version:
                 slide.create_time.GetCurrentTime()
-            slide.key, slide.source, slide.name = request.key, request.source, request.name
-            slide.reason, slide.candidates[:] = request.reason, request.candidates
+            slide.key, slide.source, slide.name = given.key, given.source, given.name
+            slide.reason, slide.candidates[:] = given.reason, given.candidates
             return _stored(slide, state)
 
-        return _slide(self._states.change(_UNMATCHED, _key(request.key), edit))
+        return _slide(self._states.change(_UNMATCHED, _key(given.key), edit))
 
     def assign(self, request: pb.AssignUnmatchedSlideRequest, call: Call) -> pb.UnmatchedSlide:
         given = request.assignment
