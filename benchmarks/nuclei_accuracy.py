@@ -22,7 +22,8 @@ from secondread.v1 import nuclei_pb2, work_pb2
 from secondread_segmenter.nuclei.segmenters import VERSIONS
 from secondread_segmenter.nuclei.tiles import MPP
 from secondread_segmenter.stages.labels import write_labels
-from secondread_segmenter.stages.nuclei import fit_segmenter, segment_tiles
+from secondread_segmenter.stages.nuclei import fit_segmenter
+from secondread_segmenter.stages.tiles import segment_tiles
 from training.nuclei import HELD_OUT_PATIENTS
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -51,15 +52,17 @@ def fit(workspace: Workspace, name: str, training: list[work_pb2.SlideRef]) -> s
     return fit_segmenter(nuclei_pb2.FitSegmenterRequest(name=name, samples=samples), workspace).part
 
 
-def segment(workspace: Workspace, ref: work_pb2.SlideRef, part: str) -> list[work_pb2.TileTable]:
+def segment(
+    workspace: Workspace, ref: work_pb2.SlideRef, part: str
+) -> nuclei_pb2.SegmentTilesResponse:
     with workspace.slide(ref) as slide:
         tiles = map(messages.from_window, slide.frame.whole(MPP).tiles(1024))
     request = nuclei_pb2.SegmentTilesRequest(slide=ref, tiles=tiles, part=part)
-    return list(segment_tiles(request, workspace).tiles)
+    return segment_tiles(request, workspace)
 
 
 def label_image(workspace: Workspace, ref: work_pb2.SlideRef, part: str) -> IntArray:
-    tiles = segment(workspace, ref, part)
+    tiles = segment(workspace, ref, part).tiles
     write_labels(nuclei_pb2.WriteLabelsRequest(slide=ref, tiles=tiles, output="out/l"), workspace)
     return tifffile.imread(io.BytesIO(workspace.store.get("out/l")))
 

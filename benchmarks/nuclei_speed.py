@@ -16,7 +16,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.nuclei_accuracy import SHARED, cold_workspace, fit, images, segment
 from secondread.v1 import featurizer_pb2, work_pb2
-from secondread_featurizer.stages.measure import measure_tiles
 from secondread_featurizer.stages.summarise import summarise_regions
 from secondread_segmenter.nuclei.segmenters import DEFAULT
 
@@ -55,10 +54,7 @@ def time_secondread(paths: list[Path], name: str) -> tuple[float, float, int]:
     with cold_workspace(paths) as (workspace, refs):
         part = fit(workspace, name, [])
         for ref in refs.values():
-            request = featurizer_pb2.MeasureTilesRequest(
-                slide=ref, tiles=segment(workspace, ref, part)
-            )
-            tiles = measure_tiles(request, workspace).tiles
+            tiles = segment(workspace, ref, part).measured
             nuclei += sum(tile.nuclei for tile in tiles)
 
             measured = time.process_time()

@@ -19,10 +19,10 @@ from secondread.outlines import Nuclei
 from secondread.slides import Reading, open_path
 from secondread.synthetic import spoiling
 from secondread.v1.result_pb2 import Coverage
-from secondread_featurizer.measurements import measure_tile
-from secondread_featurizer.sight import map_sight
 from secondread_gateway.pipeline.coverage import measure, seen_map
 from secondread_gateway.verdicts import SCORED_FOR_A_DECISION, WIDEST_GAP_UM
+from secondread_segmenter.measuring.measurements import measure_tile
+from secondread_segmenter.measuring.sight import map_sight
 from secondread_segmenter.tissue.detection import find_tissue
 
 MPP, DISC_UM, SPOILT_FIELDS = 0.5, 300, 20

@@ -9,7 +9,7 @@ from secondread.outlines import Nuclei
 from secondread.square_features import COLUMNS
 from secondread.synthetic import field
 from secondread_featurizer.descriptors import embedding, nuclei
-from secondread_featurizer.measurements import measure_tile
+from secondread_segmenter.measuring.measurements import measure_tile
 
 WHOLE = Window(0, 0, 768, 768, 0.5)
 PLACES = np.indices((6, 6)).reshape(2, -1).T

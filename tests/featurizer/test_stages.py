@@ -9,16 +9,14 @@ from PIL import Image
 
 from secondread import messages
 from secondread.features import FEATURES
+from secondread.serving.measurements import put_measurements
 from secondread.v1.featurizer_pb2 import (
     ExportNucleiRequest,
-    MeasureTilesRequest,
     SummariseRegionsRequest,
 )
 from secondread.v1.result_pb2 import ReasonCode
 from secondread.v1.work_pb2 import Region, TileTable
-from secondread_featurizer.stages import measure
 from secondread_featurizer.stages.export import export_nuclei
-from secondread_featurizer.stages.measure import measure_tiles
 from secondread_featurizer.stages.summarise import summarise_regions
 
 
@@ -29,18 +27,14 @@ def region(number, *bounds_um, **areas_um2):
 
 
 @pytest.fixture
-def segmented(malignant, tmp_path, register, workspace):
+def measured(malignant, tmp_path, register, workspace):
     Image.fromarray(malignant.rgb).save(tmp_path / "field.png", compress_level=0)
-    request = MeasureTilesRequest(slide=register(tmp_path / "field.png", 0.5))
-    for number, (tile, nuclei) in enumerate(malignant.tiles(384)):
-        key = workspace.put_table(workspace.key("nuclei", number), nuclei.to_table())
-        request.tiles.add(tile=messages.from_window(tile), table=key, nuclei=len(nuclei))
-    return request
-
-
-@pytest.fixture
-def measured(segmented, workspace):
-    return {"slide": segmented.slide, "tiles": measure_tiles(segmented, workspace).tiles}
+    tiles = []
+    for (tile, nuclei), found in zip(malignant.tiles(384), malignant.measure(384), strict=True):
+        key, sound = workspace.key("measured", len(tiles)), np.ones(len(nuclei), bool)
+        put_measurements(key, found, sound, workspace)
+        tiles.append(TileTable(tile=messages.from_window(tile), table=key, nuclei=len(nuclei)))
+    return {"slide": register(tmp_path / "field.png", 0.5), "tiles": tiles}
 
 
 def test_stored_features_equal_the_direct_ones(measured, malignant, workspace):
@@ -74,20 +68,6 @@ def test_a_region_reads_only_the_tiles_that_it_touches(measured, workspace):
     assert not summarise_regions(request, workspace).regions[0].unscored
 
 
-def test_measurements_are_cached_until_an_input_changes(segmented, workspace, monkeypatch):
-    first = measure_tiles(segmented, workspace)
-    with monkeypatch.context() as patch:
-        patch.delattr(measure, "measure_tile")
-        assert measure_tiles(segmented, workspace) == first
-    nuclei = workspace.table(segmented.tiles[0].table)
-    segmented.tiles[0].table = workspace.put_table(workspace.key("other"), nuclei.slice(1))
-    second = measure_tiles(segmented, workspace)
-    same = [a.table == b.table for a, b in zip(first.tiles, second.tiles, strict=True)]
-    assert same == [False, True, True, True]
-    segmented.slide.mpp = 0.501
-    assert measure_tiles(segmented, workspace).tiles[1].table != first.tiles[1].table
-
-
 def test_a_moved_region_misses_the_cache(measured, workspace):
     requests = [
         SummariseRegionsRequest(**measured, regions=[region(1, x, 0, 99, 99)]) for x in (0, 1)
@@ -110,9 +90,9 @@ def test_export_numbers_nuclei_and_names_the_smallest_region(measured, malignant
     assert table["area_um2"].to_numpy().sum() == np.count_nonzero(malignant.labels) / 4
 
 
-def test_export_of_no_nuclei_still_has_its_header(segmented, workspace):
+def test_export_of_no_nuclei_still_has_its_header(measured, workspace):
     request = ExportNucleiRequest(
-        slide=segmented.slide, tiles=[TileTable()], csv=True, output="out"
+        slide=measured["slide"], tiles=[TileTable()], csv=True, output="out"
     )
     export_nuclei(request, workspace)
     assert workspace.store.get("out").startswith(b"id,x,y,region,area_um2,perimeter_um,")

@@ -7,8 +7,8 @@ import pytest
 import shapely
 
 from secondread.features import FEATURES, names
+from secondread.measured import COLUMNS
 from secondread_featurizer import summary
-from secondread_featurizer.measurements import COLUMNS
 
 PLACES = list(product(range(20, 290, 14), repeat=2))
 

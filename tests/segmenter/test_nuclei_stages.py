@@ -10,11 +10,17 @@ from secondread import messages, synthetic
 from secondread.errors import SecondreadError
 from secondread.geometry import Frame, Window
 from secondread.outlines import Nuclei
+from secondread.serving.measurements import load_measurements
+from secondread.slides import Slide
 from secondread.v1 import nuclei_pb2, work_pb2
+from secondread.v1.pictures_pb2 import DrawTilesRequest
+from secondread_segmenter.measuring.measurements import measure_tile
 from secondread_segmenter.nuclei import segmenters
 from secondread_segmenter.nuclei.label_image import write_label_image
-from secondread_segmenter.stages import nuclei as stage
+from secondread_segmenter.stages import tiles as stage
 from secondread_segmenter.stages.labels import write_labels
+from secondread_segmenter.stages.nuclei import fit_segmenter
+from secondread_segmenter.stages.pictures import draw_tiles
 
 TILES = Window(0, 0, 300, 280, 0.5).tiles(160)
 
@@ -33,7 +39,7 @@ def picture(tmp_path, register):
 
 
 def fit(workspace, name="", **fields):
-    return stage.fit_segmenter(nuclei_pb2.FitSegmenterRequest(name=name, **fields), workspace)
+    return fit_segmenter(nuclei_pb2.FitSegmenterRequest(name=name, **fields), workspace)
 
 
 def segment(workspace, ref, part, tiles=TILES):
@@ -73,6 +79,34 @@ def test_a_tile_is_computed_once_and_changing_any_input_misses_the_cache(
     assert len({tiles[0].table for tiles in [first, *changed]}) == 5
     monkeypatch.delattr(stage, "tile_nuclei")
     assert segment(workspace, ref, part, tile) == first
+
+
+@pytest.mark.parametrize("name", ["network", "stain"])
+def test_one_call_measures_and_draws_as_separate_reads_would(workspace, picture, name):
+    ref, tiles = picture(mpp=0.3)[0], list(map(messages.from_window, TILES))
+    request = nuclei_pb2.SegmentTilesRequest(
+        slide=ref, tiles=tiles, part=fit(workspace, name).part, shrinks=[1, 4]
+    )
+    for request.pictures in "fresh", "cached":
+        response = stage.segment_tiles(request, workspace)
+        assert list(response.pictured) == tiles
+    apart = DrawTilesRequest(slide=ref, tiles=response.tiles, shrinks=[1, 4], output="apart")
+    draw_tiles(apart, workspace)
+    assert len(set(map(workspace.store.get, ["fresh", "cached", "apart"]))) == 1
+    with workspace.slide(ref) as slide:
+        for tile, found, stored in zip(TILES, response.tiles, response.measured, strict=True):
+            nuclei = Nuclei.from_table(workspace.table(found.table))
+            expected = measure_tile(slide.read, slide.frame.whole(0.5), tile, nuclei)
+            np.testing.assert_equal(load_measurements(stored, workspace).nuclei, expected.nuclei)
+
+
+def test_a_tile_is_read_once(workspace, picture, monkeypatch):
+    ref, reads, read_seen = picture(mpp=0.3)[0], [], Slide.read_seen
+    monkeypatch.setattr(Slide, "read_seen", lambda *a, **k: reads.append(a) or read_seen(*a, **k))
+    tiles, part = map(messages.from_window, TILES), fit(workspace).part
+    request = nuclei_pb2.SegmentTilesRequest(slide=ref, tiles=tiles, part=part, pictures="zip")
+    stage.segment_tiles(request, workspace)
+    assert len(reads) == len(TILES)
 
 
 def test_a_corrupt_tile_fails_alone(workspace, register, tmp_path):

@@ -1,1 +1,1 @@
-"""Measurements of nuclei and of regions."""
+"""Features of regions, and descriptors of squares."""

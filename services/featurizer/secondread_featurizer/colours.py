@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from secondread_featurizer.measurements import Columns
+from secondread.measured import Columns
 
 
 def nucleus_colours(nuclei: Columns) -> Columns:

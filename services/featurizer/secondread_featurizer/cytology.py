@@ -1,11 +1,13 @@
 """Region features that need no positions: size, shape, chromatin, nucleoli and colour."""
 
+from typing import SupportsFloat
+
 import numpy as np
 
 from secondread.arrays import FloatArray
+from secondread.measured import Columns
 from secondread_featurizer.colours import nucleus_colours
-from secondread_featurizer.measurements import Columns
-from secondread_featurizer.neighbours import variation
+from secondread_featurizer.quantiles import median, quantiles, variation
 
 _SPINDLE_RATIO = 2.2
 _LARGE_UM2 = 55.0  # Wider than a red cell, by a little.
@@ -37,7 +39,7 @@ def describe_as_paper(nuclei: Columns) -> dict[str, float]:
         for statistic, value in (
             ("mean", nuclei[name].mean()),
             ("sd", nuclei[name].std(ddof=1)),
-            ("median", np.median(nuclei[name])),
+            ("median", median(nuclei[name])),
             ("mode", mode(nuclei[name])),
         )
     }
@@ -50,9 +52,9 @@ def describe_cytology(nuclei: Columns, darkness: FloatArray) -> dict[str, float]
     Size and chromatin are those of the plump nuclei, so that stroma does not dilute them.
     """
     ratio = nuclei["axis_ratio"]
-    plump = ratio <= max(_SPINDLE_RATIO, float(np.median(ratio)))
+    plump = ratio <= max(_SPINDLE_RATIO, median(ratio))
     area, dark = nuclei["area_um2"][plump], darkness[plump]
-    typical_um2, largest_um2 = np.percentile(area, [50, 90])
+    typical_um2, largest_um2 = quantiles(area, 0.5, 0.9)
     larger = area >= typical_um2
     unevenness, clumping, margination, clearing, nucleolus = (
         (nuclei[f"{name}_od"][plump] / dark)[larger]  # Small nuclei have too few pixels.
@@ -60,11 +62,11 @@ def describe_cytology(nuclei: Columns, darkness: FloatArray) -> dict[str, float]
     )
     elongation = 1 - 1 / ratio
     small_dark = (nuclei["area_um2"] < _SMALL_UM2) & (ratio < 1.5)
-    small_dark &= darkness > 1.1 * np.median(darkness)
-    features = {
+    small_dark &= darkness > 1.1 * median(darkness)
+    features: dict[str, SupportsFloat] = {
         "area_um2_median": typical_um2,
         "area_um2_p90": largest_um2,
-        "width_um_median": np.median(nuclei["width_um"]),
+        "width_um_median": median(nuclei["width_um"]),
         "size_variation": variation(area),
         "size_excess": largest_um2 / typical_um2,
         "large_share": np.mean(area > _LARGE_UM2),
@@ -73,15 +75,15 @@ def describe_cytology(nuclei: Columns, darkness: FloatArray) -> dict[str, float]
         "elongation_variation": np.std(elongation),
         "spindle_share": np.mean(ratio > _SPINDLE_RATIO),
         "irregularity": np.mean(nuclei["irregularity"][plump][larger]),
-        "chromatin_unevenness": np.median(unevenness),
-        "chromatin_clumping": np.median(clumping),
-        "chromatin_margination": np.median(margination),
-        "chromatin_clearing": np.median(clearing),
+        "chromatin_unevenness": median(unevenness),
+        "chromatin_clumping": median(clumping),
+        "chromatin_margination": median(margination),
+        "chromatin_clearing": median(clearing),
         "vesicular_share": np.mean(margination > _VESICULAR),
-        "pallor": 1 - np.median(dark) / np.percentile(darkness, 95),
+        "pallor": 1 - median(dark) / quantiles(darkness, 0.95)[0],
         "darkness_variation": variation(darkness),
         "large_nucleus_pallor": _correlation(np.log(area), -np.log(dark)),
-        "nucleolus_prominence": np.percentile(nucleolus, 80),
+        "nucleolus_prominence": quantiles(nucleolus, 0.8)[0],
         "nucleolus_share": np.mean(nucleolus > _NUCLEOLUS),
     }
     return {name: float(value) for name, value in features.items()}
@@ -90,7 +92,7 @@ def describe_cytology(nuclei: Columns, darkness: FloatArray) -> dict[str, float]
 def describe_colour(nuclei: Columns) -> dict[str, float]:
     colours = nucleus_colours(nuclei)
     spread = np.hypot(colours["nuclear_blueness"].std(), colours["nuclear_pinkness"].std())
-    medians = {name: float(np.median(values)) for name, values in colours.items()}
+    medians = {name: median(values) for name, values in colours.items()}
     return medians | {"hue_variation": float(spread)}
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from secondread.arrays import BoolArray, FloatArray, IntArray
-from secondread_featurizer.maps import GREY_MPP
+from secondread.measured import GREY_MPP
 
 _LEAST_AREA_UM2 = 90.0
 _LINING_UM = 14.0  # From a lining nucleus's centre to the lumen, across its cytoplasm.

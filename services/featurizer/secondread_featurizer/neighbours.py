@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from secondread.arrays import FloatArray, IntArray, kernel
+from secondread.arrays import FloatArray, IntArray
+from secondread_featurizer.nearest import nearest
+from secondread_featurizer.quantiles import median, variation
 
 NEIGHBOURS = 12
 """How many neighbours of each nucleus are looked at. A region needs more nuclei than this."""
@@ -15,38 +17,6 @@ _ROW_UM = 15.0  # The furthest that the next nucleus of a row can be.
 _SHEET_UM = 25.0  # The furthest that the eighth neighbour in a sheet can be.
 _SHEET_GAP = np.radians(100)  # The widest direction with no neighbour, in a sheet.
 _ROW_LINEARITY = 0.7
-
-
-def nearest(points: FloatArray, count: int) -> IntArray:
-    """(n, count): the nearest others to each of n > count points (n, 2), the nearest first."""
-    order = np.argsort(points[:, 1], kind="stable")
-    found = np.empty((len(points), count), np.int64)
-    found[order] = order[_sweep(np.ascontiguousarray(points[order], np.float64), count)]
-    return found
-
-
-@kernel()
-def _sweep(points: FloatArray, count: int) -> IntArray:
-    """Points are sorted by y, so a search ends once y alone is further than the worst kept."""
-    found = np.zeros((len(points), count), np.int64)
-    kept = np.empty(count)
-    for i in range(len(points)):
-        kept[:] = np.inf
-        for step in range(1, len(points)):
-            searching = False
-            for j in (i - step, i + step):
-                if 0 <= j < len(points) and (points[j, 1] - points[i, 1]) ** 2 < kept[-1]:
-                    searching = True
-                    square = (points[j, 0] - points[i, 0]) ** 2 + (points[j, 1] - points[i, 1]) ** 2
-                    if square < kept[-1]:
-                        k = count - 1
-                        while k > 0 and kept[k - 1] > square:
-                            kept[k], found[i, k] = kept[k - 1], found[i, k - 1]
-                            k -= 1
-                        kept[k], found[i, k] = square, j
-            if not searching:
-                break
-    return found
 
 
 def describe_neighbourhoods(
@@ -80,10 +50,10 @@ def describe_neighbourhoods(
     return {
         "neighbour_size_contrast": _contrast(area, near[:, :3]),
         "neighbour_darkness_contrast": _contrast(darkness, near[:, :3]),
-        "spacing_um": float(np.median(distance[:, 0])),
+        "spacing_um": median(distance[:, 0]),
         "spacing_variation": variation(distance[:, :3].mean(axis=1)),
-        "crowding_per_mm2": float(np.median(8e6 / disc[:, 7])),
-        "nuclear_coverage": float(np.median(area[near[:, :8]].sum(axis=1) / disc[:, 7])),
+        "crowding_per_mm2": median(8e6 / disc[:, 7]),
+        "nuclear_coverage": median(area[near[:, :8]].sum(axis=1) / disc[:, 7]),
         "clustering": float(np.mean(np.log(3 / disc[:, 2] * disc[:, -1] / NEIGHBOURS))),
         "streaming": _agreement(pairs),
         "palisading": -_agreement(along_row),
@@ -94,12 +64,6 @@ def describe_neighbourhoods(
     }
 
 
-def variation(values: FloatArray) -> float:
-    """The interquartile range over the median, of positive values."""
-    low, middle, high = np.percentile(values, [25, 50, 75])
-    return float((high - low) / middle)
-
-
 def _radius(nuclei: Mapping[str, FloatArray], which: IntArray, bearing: FloatArray) -> FloatArray:
     """From the centre to the edge of each chosen nucleus's ellipse, along a bearing."""
     turn = bearing - np.radians(nuclei["orientation_deg"][which])
@@ -108,7 +72,7 @@ def _radius(nuclei: Mapping[str, FloatArray], which: IntArray, bearing: FloatArr
 
 
 def _contrast(values: FloatArray, near: IntArray) -> float:
-    return float(np.median(np.abs(np.log(values[near] / values[:, None]))))
+    return median(np.abs(np.log(values[near] / values[:, None])))
 
 
 def _agreement(products: np.ndarray) -> float:

@@ -9,7 +9,6 @@ def build(site: Site) -> Service:
         DESCRIPTOR.services_by_name["FeaturizerService"],
         site,
         "secondread_featurizer.stages",
-        MeasureTiles="measure:measure_tiles",
         SummariseRegions="summarise:summarise_regions",
         Describe="describe:describe",
         ExportNuclei="export:export_nuclei",

@@ -8,13 +8,12 @@ from shapely.geometry.base import BaseGeometry
 
 from secondread.arrays import FloatArray
 from secondread.features import FEATURES
+from secondread.focus import judge_focus
 from secondread.geometry import Window
+from secondread.measured import FOCUS_MPP, GREY_MPP, Maps, Measurements
 from secondread.rasters import fill, window_at, window_over
 from secondread_featurizer.cytology import describe_as_paper, describe_colour, describe_cytology
-from secondread_featurizer.focus import judge_focus
 from secondread_featurizer.lumens import describe_lumens
-from secondread_featurizer.maps import FOCUS_MPP, GREY_MPP, Maps
-from secondread_featurizer.measurements import Measurements
 from secondread_featurizer.membership import contains
 from secondread_featurizer.neighbours import describe_neighbourhoods
 

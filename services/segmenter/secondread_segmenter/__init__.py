@@ -1,1 +1,1 @@
-"""Tissue, tiles, nuclei, regions, array cores and pictures."""
+"""Tissue, nuclei and their measurements, regions, array cores and pictures."""

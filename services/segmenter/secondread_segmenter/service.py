@@ -11,7 +11,7 @@ def build(site: Site) -> Service:
         "secondread_segmenter.stages",
         Survey="survey:survey",
         FitSegmenter="nuclei:fit_segmenter",
-        SegmentTiles="nuclei:segment_tiles",
+        SegmentTiles="tiles:segment_tiles",
         FindRegions="regions:find_regions",
         WriteLabels="labels:write_labels",
         Dearray="dearray:dearray",

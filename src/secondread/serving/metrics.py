@@ -13,7 +13,7 @@ CALL_SECONDS = Histogram(
 )
 IN_FLIGHT = Gauge("secondread_calls_in_flight", "Calls running or waiting.", ["service"])
 MEGAPIXELS = Counter("secondread_megapixels", "Megapixels done, at 0.5 µm each.", ["service"])
-NUCLEI = Counter("secondread_nuclei", "Nuclei outlined or measured.", ["service"])
+NUCLEI = Counter("secondread_nuclei", "Nuclei outlined and measured.", ["service"])
 SLIDE_FETCHED = Gauge("secondread_slide_fetched_bytes", "Fetched from S3 by range, since start-up.")
 STORE_UP = Gauge("secondread_store_up", "Whether the store answered the latest probe.")
 CERTIFICATE_EXPIRY = Gauge(
@@ -30,7 +30,7 @@ def start_at_zero(service: str, methods: Iterable[str]) -> None:
 
 
 def count_work(service: str, method: str, request: Any, response: Any) -> None:
-    if method in ("SegmentTiles", "MeasureTiles"):
+    if method == "SegmentTiles":
         pixels = sum(done.tile.width_px * done.tile.height_px for done in response.tiles)
         MEGAPIXELS.labels(service).inc(pixels / 1e6)
         NUCLEI.labels(service).inc(sum(done.nuclei for done in response.tiles))

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from secondread.slides.axes import Axis
 from secondread.slides.pyramid import Pyramid
-from secondread.slides.readings import Axis
 from secondread.slides.scene import SceneReader
 
 _PLACES, _SIDE_PX, _BLOCK_PX = 3, 96, 8

@@ -5,27 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from secondread import limits
+from secondread.slides.axes import Axis
 from secondread.slides.cache import Tile, TileCache
 from secondread.slides.colour import ColourConverter
 from secondread.slides.pyramid import DamageError, Level, Pyramid, Samples
-from secondread.slides.readings import Axis, RecentReadings
 from secondread.slides.seen import Reading, Seen
 
 _BATCH_PIXELS = 4_000_000
 _SMALL_TILE_PIXELS = 1024**2
-_BYTES_A_CALLER, _READINGS_A_CALLER = 32 * 2**20, 5  # For the few tiles that one call works on.
+_BYTES_A_CALLER = 32 * 2**20  # For the few tiles that one call works on.
 
 _CACHE = TileCache(limits.TILE_CACHE_BYTES)
 """For strips and whole images, which many windows share."""
 _SMALL_TILES = TileCache(2 * _BYTES_A_CALLER)
-_READINGS = RecentReadings(0)
 
 
 def make_room(callers: int) -> None:
     """From now on, keep enough of what was read for so many callers at once."""
     wanted = min(callers * _BYTES_A_CALLER, limits.TILE_CACHE_BYTES)
     _SMALL_TILES.capacity_bytes = max(_SMALL_TILES.capacity_bytes, wanted)
-    _READINGS.room = max(_READINGS.room, callers * _READINGS_A_CALLER)
 
 
 class SceneReader:
@@ -38,14 +36,11 @@ class SceneReader:
     def close(self) -> None:
         _CACHE.forget(self.pyramid.levels)
         _SMALL_TILES.forget(self.pyramid.levels)
-        _READINGS.forget(self)
 
     def read(self, across: Axis, down: Axis, strict: bool) -> Reading:
         """From the coarsest level that is fine enough. If `strict`, damage is an error."""
         from secondread.slides.resampling import SAME_SCALE, highest
 
-        if found := _READINGS.find(self, across, down):
-            return found
         full, *coarser = self.pyramid.levels
         level = full
         for candidate in coarser:
@@ -60,9 +55,6 @@ class SceneReader:
             rows = down.taps(1, full.height_px).cells(gaps.height_px)
             absent = highest(gaps.absent.view(np.uint8), columns, rows) * np.uint8(Seen.ABSENT)
             np.maximum(reading.seen, absent, out=reading.seen)
-        shrink_x, _ = self.pyramid.downsample(level)
-        if not damage and across.step != shrink_x:
-            _READINGS.keep(self, across, down, reading)
         return reading
 
     def _resample(self, level: Level, x: Axis, y: Axis) -> tuple[Reading, str]:

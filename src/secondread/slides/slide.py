@@ -9,10 +9,10 @@ from secondread import limits
 from secondread.arrays import ByteArray
 from secondread.errors import Code, SecondreadError
 from secondread.geometry import Frame, Window
+from secondread.slides.axes import Axis
 from secondread.slides.brightfield import require_brightfield
 from secondread.slides.layout import canvas_size, lay_out
 from secondread.slides.pyramid import Scan
-from secondread.slides.readings import Axis
 from secondread.slides.resolution import check_given_mpp, check_stated_mpp, plausible
 from secondread.slides.scene import SceneReader
 from secondread.slides.seen import Reading, Seen

@@ -21,56 +21,6 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class MeasureTilesRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    SLIDE_FIELD_NUMBER: _builtins.int
-    TILES_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def slide(self) -> _work_pb2.SlideRef:
-        """The slide."""
-
-    @_builtins.property
-    def tiles(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.TileTable]:
-        """From SegmentTiles, without those that failed."""
-
-    def __init__(
-        self,
-        *,
-        slide: _work_pb2.SlideRef | None = ...,
-        tiles: _abc.Iterable[_work_pb2.TileTable] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide", "tiles", b"tiles"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___MeasureTilesRequest: _TypeAlias = MeasureTilesRequest  # noqa: Y015
-
-@_typing.final
-class MeasureTilesResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    TILES_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def tiles(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.TileTable]:
-        """Measurement tables, in order, with the nuclei's rows."""
-
-    def __init__(
-        self,
-        *,
-        tiles: _abc.Iterable[_work_pb2.TileTable] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tiles", b"tiles"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___MeasureTilesResponse: _TypeAlias = MeasureTilesResponse  # noqa: Y015
-
-@_typing.final
 class SummariseRegionsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -87,7 +37,7 @@ class SummariseRegionsRequest(_message.Message):
 
     @_builtins.property
     def tiles(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.TileTable]:
-        """From MeasureTiles: those that the batch's bounding boxes touch."""
+        """Measured tiles: those that the batch's bounding boxes touch."""
 
     def __init__(
         self,
@@ -182,7 +132,7 @@ class ExportNucleiRequest(_message.Message):
 
     @_builtins.property
     def tiles(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.TileTable]:
-        """From MeasureTiles. Nuclei are numbered from 1 in this order."""
+        """Measured tiles. Nuclei are numbered from 1 in this order."""
 
     @_builtins.property
     def regions(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.Region]:

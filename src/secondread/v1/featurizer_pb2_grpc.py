@@ -27,7 +27,7 @@ if _version_not_supported:
 
 
 class FeaturizerServiceStub:
-    """Measurements of nuclei and of regions. Called by the gateway alone.
+    """Features of regions, and descriptors of squares. Called by the gateway alone.
     """
 
     def __init__(self, channel):
@@ -36,11 +36,6 @@ class FeaturizerServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.MeasureTiles = channel.unary_unary(
-                '/secondread.v1.FeaturizerService/MeasureTiles',
-                request_serializer=secondread_dot_v1_dot_featurizer__pb2.MeasureTilesRequest.SerializeToString,
-                response_deserializer=secondread_dot_v1_dot_featurizer__pb2.MeasureTilesResponse.FromString,
-                _registered_method=True)
         self.SummariseRegions = channel.unary_unary(
                 '/secondread.v1.FeaturizerService/SummariseRegions',
                 request_serializer=secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsRequest.SerializeToString,
@@ -59,15 +54,8 @@ class FeaturizerServiceStub:
 
 
 class FeaturizerServiceServicer:
-    """Measurements of nuclei and of regions. Called by the gateway alone.
+    """Features of regions, and descriptors of squares. Called by the gateway alone.
     """
-
-    def MeasureTiles(self, request, context):
-        """Measure each nucleus of a batch of tiles.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
 
     def SummariseRegions(self, request, context):
         """Describe each of a batch of regions.
@@ -93,11 +81,6 @@ class FeaturizerServiceServicer:
 
 def add_FeaturizerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'MeasureTiles': grpc.unary_unary_rpc_method_handler(
-                    servicer.MeasureTiles,
-                    request_deserializer=secondread_dot_v1_dot_featurizer__pb2.MeasureTilesRequest.FromString,
-                    response_serializer=secondread_dot_v1_dot_featurizer__pb2.MeasureTilesResponse.SerializeToString,
-            ),
             'SummariseRegions': grpc.unary_unary_rpc_method_handler(
                     servicer.SummariseRegions,
                     request_deserializer=secondread_dot_v1_dot_featurizer__pb2.SummariseRegionsRequest.FromString,
@@ -122,35 +105,8 @@ def add_FeaturizerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class FeaturizerService:
-    """Measurements of nuclei and of regions. Called by the gateway alone.
+    """Features of regions, and descriptors of squares. Called by the gateway alone.
     """
-
-    @staticmethod
-    def MeasureTiles(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/secondread.v1.FeaturizerService/MeasureTiles',
-            secondread_dot_v1_dot_featurizer__pb2.MeasureTilesRequest.SerializeToString,
-            secondread_dot_v1_dot_featurizer__pb2.MeasureTilesResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
 
     @staticmethod
     def SummariseRegions(request,

@@ -14,11 +14,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class FeaturizerServiceStub:
-    """Measurements of nuclei and of regions. Called by the gateway alone."""
+    """Features of regions, and descriptors of squares. Called by the gateway alone."""
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
-    MeasureTiles: _grpc.UnaryUnaryMultiCallable[_featurizer_pb2.MeasureTilesRequest, _featurizer_pb2.MeasureTilesResponse]
-    """Measure each nucleus of a batch of tiles."""
     SummariseRegions: _grpc.UnaryUnaryMultiCallable[_featurizer_pb2.SummariseRegionsRequest, _featurizer_pb2.SummariseRegionsResponse]
     """Describe each of a batch of regions."""
     Describe: _grpc.UnaryUnaryMultiCallable[_work_pb2.DescribeRequest, _work_pb2.DescribeResponse]
@@ -27,15 +25,7 @@ class FeaturizerServiceStub:
     """Write one table of a slide's nuclei for the user."""
 
 class FeaturizerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Measurements of nuclei and of regions. Called by the gateway alone."""
-
-    @_abc_1.abstractmethod
-    def MeasureTiles(
-        self,
-        request: _featurizer_pb2.MeasureTilesRequest,
-        context: _grpc.ServicerContext,
-    ) -> _featurizer_pb2.MeasureTilesResponse:
-        """Measure each nucleus of a batch of tiles."""
+    """Features of regions, and descriptors of squares. Called by the gateway alone."""
 
     @_abc_1.abstractmethod
     def SummariseRegions(

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/nuclei.proto\x12\rsecondread.v1\x1a\x18secondread/v1/work.proto\"_\n\x13\x46itSegmenterRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x07samples\x18\x02 \x03(\x0b\x32\x1b.secondread.v1.SlideRegions\x12\x0c\n\x04seed\x18\x03 \x01(\r\"2\n\x14\x46itSegmenterResponse\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"o\n\x13SegmentTilesRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\"\n\x05tiles\x18\x02 \x03(\x0b\x32\x13.secondread.v1.Tile\x12\x0c\n\x04part\x18\x03 \x01(\t\"?\n\x14SegmentTilesResponse\x12\'\n\x05tiles\x18\x01 \x03(\x0b\x32\x18.secondread.v1.TileTable\"u\n\x12WriteLabelsRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x0e\n\x06output\x18\x03 \x01(\t\"\x15\n\x13WriteLabelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asecondread/v1/nuclei.proto\x12\rsecondread.v1\x1a\x18secondread/v1/work.proto\"_\n\x13\x46itSegmenterRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12,\n\x07samples\x18\x02 \x03(\x0b\x32\x1b.secondread.v1.SlideRegions\x12\x0c\n\x04seed\x18\x03 \x01(\r\"2\n\x14\x46itSegmenterResponse\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x92\x01\n\x13SegmentTilesRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\"\n\x05tiles\x18\x02 \x03(\x0b\x32\x13.secondread.v1.Tile\x12\x0c\n\x04part\x18\x03 \x01(\t\x12\x10\n\x08pictures\x18\x04 \x01(\t\x12\x0f\n\x07shrinks\x18\x05 \x03(\r\"\x92\x01\n\x14SegmentTilesResponse\x12\'\n\x05tiles\x18\x01 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12*\n\x08measured\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12%\n\x08pictured\x18\x03 \x03(\x0b\x32\x13.secondread.v1.Tile\"u\n\x12WriteLabelsRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12\x0e\n\x06output\x18\x03 \x01(\t\"\x15\n\x13WriteLabelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,12 +36,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FITSEGMENTERREQUEST']._serialized_end=166
   _globals['_FITSEGMENTERRESPONSE']._serialized_start=168
   _globals['_FITSEGMENTERRESPONSE']._serialized_end=218
-  _globals['_SEGMENTTILESREQUEST']._serialized_start=220
-  _globals['_SEGMENTTILESREQUEST']._serialized_end=331
-  _globals['_SEGMENTTILESRESPONSE']._serialized_start=333
-  _globals['_SEGMENTTILESRESPONSE']._serialized_end=396
-  _globals['_WRITELABELSREQUEST']._serialized_start=398
-  _globals['_WRITELABELSREQUEST']._serialized_end=515
-  _globals['_WRITELABELSRESPONSE']._serialized_start=517
-  _globals['_WRITELABELSRESPONSE']._serialized_end=538
+  _globals['_SEGMENTTILESREQUEST']._serialized_start=221
+  _globals['_SEGMENTTILESREQUEST']._serialized_end=367
+  _globals['_SEGMENTTILESRESPONSE']._serialized_start=370
+  _globals['_SEGMENTTILESRESPONSE']._serialized_end=516
+  _globals['_WRITELABELSREQUEST']._serialized_start=518
+  _globals['_WRITELABELSREQUEST']._serialized_end=635
+  _globals['_WRITELABELSRESPONSE']._serialized_start=637
+  _globals['_WRITELABELSRESPONSE']._serialized_end=658
 # @@protoc_insertion_point(module_scope)

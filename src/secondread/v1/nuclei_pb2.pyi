@@ -80,8 +80,12 @@ class SegmentTilesRequest(_message.Message):
     SLIDE_FIELD_NUMBER: _builtins.int
     TILES_FIELD_NUMBER: _builtins.int
     PART_FIELD_NUMBER: _builtins.int
+    PICTURES_FIELD_NUMBER: _builtins.int
+    SHRINKS_FIELD_NUMBER: _builtins.int
     part: _builtins.str
     """The key from FitSegmenter."""
+    pictures: _builtins.str
+    """If set, the key to write the zip of DrawTiles to, unless every tile fails."""
     @_builtins.property
     def slide(self) -> _work_pb2.SlideRef:
         """The slide."""
@@ -90,16 +94,22 @@ class SegmentTilesRequest(_message.Message):
     def tiles(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.Tile]:
         """A batch. Each is cached on its own."""
 
+    @_builtins.property
+    def shrinks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """As for DrawTiles."""
+
     def __init__(
         self,
         *,
         slide: _work_pb2.SlideRef | None = ...,
         tiles: _abc.Iterable[_work_pb2.Tile] | None = ...,
         part: _builtins.str = ...,
+        pictures: _builtins.str = ...,
+        shrinks: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "slide", b"slide", "tiles", b"tiles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "pictures", b"pictures", "shrinks", b"shrinks", "slide", b"slide", "tiles", b"tiles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -110,18 +120,30 @@ class SegmentTilesResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TILES_FIELD_NUMBER: _builtins.int
+    MEASURED_FIELD_NUMBER: _builtins.int
+    PICTURED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def tiles(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.TileTable]:
         """`Nuclei` tables, in order. A corrupt tile fails alone."""
+
+    @_builtins.property
+    def measured(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.TileTable]:
+        """Their measurements, with the same rows, or the same error."""
+
+    @_builtins.property
+    def pictured(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.Tile]:
+        """Those in the zip."""
 
     def __init__(
         self,
         *,
         tiles: _abc.Iterable[_work_pb2.TileTable] | None = ...,
+        measured: _abc.Iterable[_work_pb2.TileTable] | None = ...,
+        pictured: _abc.Iterable[_work_pb2.Tile] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tiles", b"tiles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["measured", b"measured", "pictured", b"pictured", "tiles", b"tiles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -160,7 +160,7 @@ class WriteOutlinesRequest(_message.Message):
 
     @_builtins.property
     def measured(self) -> _containers.RepeatedCompositeFieldContainer[_work_pb2.TileTable]:
-        """The same tiles, from MeasureTiles."""
+        """The same tiles' measurements."""
 
     def __init__(
         self,

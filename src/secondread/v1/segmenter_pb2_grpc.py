@@ -109,7 +109,7 @@ class SegmenterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def SegmentTiles(self, request, context):
-        """Outline the nuclei of a batch of tiles.
+        """Outline and measure the nuclei of a batch of tiles, and draw it, from one reading.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -24,7 +24,7 @@ class SegmenterServiceStub:
     FitSegmenter: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.FitSegmenterRequest, _nuclei_pb2.FitSegmenterResponse]
     """Make a segmenter's model part."""
     SegmentTiles: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.SegmentTilesRequest, _nuclei_pb2.SegmentTilesResponse]
-    """Outline the nuclei of a batch of tiles."""
+    """Outline and measure the nuclei of a batch of tiles, and draw it, from one reading."""
     FindRegions: _grpc.UnaryUnaryMultiCallable[_regions_pb2.FindRegionsRequest, _regions_pb2.FindRegionsResponse]
     """Group nuclei into ducts, and cut the remaining tissue into fields."""
     WriteLabels: _grpc.UnaryUnaryMultiCallable[_nuclei_pb2.WriteLabelsRequest, _nuclei_pb2.WriteLabelsResponse]
@@ -65,7 +65,7 @@ class SegmenterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _nuclei_pb2.SegmentTilesRequest,
         context: _grpc.ServicerContext,
     ) -> _nuclei_pb2.SegmentTilesResponse:
-        """Outline the nuclei of a batch of tiles."""
+        """Outline and measure the nuclei of a batch of tiles, and draw it, from one reading."""
 
     @_abc_1.abstractmethod
     def FindRegions(

@@ -99,11 +99,11 @@ class TileTable(_message.Message):
     COVER_FIELD_NUMBER: _builtins.int
     MASSES_FIELD_NUMBER: _builtins.int
     table: _builtins.str
-    """The key of a Parquet table. Empty if the tile failed."""
+    """The key of the table. Empty if the tile failed."""
     nuclei: _builtins.int
     """Its rows."""
     cover: _builtins.bytes
-    """From MeasureTiles: an encoded `TissueMap` of what could be seen in the tile."""
+    """Of measurements: an encoded `TissueMap` of what could be seen in the tile."""
     masses: _builtins.bytes
     """The same, of any solid masses of cells that show where it is unread."""
     @_builtins.property
@@ -263,7 +263,7 @@ class DescribeRequest(_message.Message):
 
     @_builtins.property
     def tiles(self) -> _containers.RepeatedCompositeFieldContainer[Global___TileTable]:
-        """From MeasureTiles: those under the squares, and beside them."""
+        """Measured tiles: those under the squares, and beside them."""
 
     def __init__(
         self,

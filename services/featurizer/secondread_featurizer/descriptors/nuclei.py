@@ -6,11 +6,10 @@ import numpy as np
 
 from secondread.arrays import FloatArray, IntArray
 from secondread.geometry import Window
+from secondread.measured import FOCUS_MPP, Columns, Maps, Measurements
 from secondread.rasters import window_over
 from secondread.square_features import COLUMNS, COUNT, WEIGHT
 from secondread_featurizer.descriptors.nucleus_terms import REACH_UM, Terms
-from secondread_featurizer.maps import FOCUS_MPP, Maps
-from secondread_featurizer.measurements import Columns, Measurements
 
 _BLOCK_SQUARES = 32  # Squares further apart than this are described apart, to bound memory.
 

@@ -8,11 +8,10 @@ import cv2
 import numpy as np
 
 from secondread.arrays import FloatArray
+from secondread.measured import FOCUS_MPP, GREY_MPP, Columns, Maps
 from secondread.rasters import window_at
 from secondread_featurizer.colours import nucleus_colours
 from secondread_featurizer.descriptors.surroundings import RASTER_MPP, Raster, blurred, neighbours
-from secondread_featurizer.maps import FOCUS_MPP, GREY_MPP, Maps
-from secondread_featurizer.measurements import Columns
 
 REACH_UM = 192.0
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from secondread.arrays import FloatArray, IntArray
 from secondread.geometry import Window
-from secondread_featurizer.neighbours import nearest
+from secondread_featurizer.nearest import nearest
 
 RASTER_MPP = 8.0
 NEIGHBOURS = 8

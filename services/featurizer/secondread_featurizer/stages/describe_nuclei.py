@@ -1,11 +1,11 @@
 """The block `nuclei`: named features of the nuclei in each square."""
 
 from secondread.arrays import IntArray
+from secondread.serving.measurements import load_measurements
 from secondread.serving.workspace import Workspace
 from secondread.store.descriptors import Descriptors
 from secondread.v1.work_pb2 import DescribeRequest
 from secondread_featurizer.descriptors import nuclei
-from secondread_featurizer.stages.measure import load_measurements
 
 
 def describe(request: DescribeRequest, places: IntArray, workspace: Workspace) -> Descriptors:

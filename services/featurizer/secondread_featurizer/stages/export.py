@@ -9,9 +9,10 @@ import pyarrow.parquet
 import shapely
 
 from secondread import messages
+from secondread.measured import COLUMNS
+from secondread.serving.measurements import load_measurements
 from secondread.serving.workspace import Workspace
 from secondread.v1.featurizer_pb2 import ExportNucleiRequest, ExportNucleiResponse
-from secondread_featurizer.measurements import COLUMNS
 from secondread_featurizer.membership import smallest_containing
 
 _TILES_AT_ONCE = 32
@@ -45,20 +46,19 @@ def _tables(request: ExportNucleiRequest, workspace: Workspace) -> Iterator[pa.T
         frame = slide.frame
     outlines_um = shapely.STRtree([messages.outline_um(region) for region in request.regions])
     region_ids = np.array([*(region.id for region in request.regions), 0])  # -1 gives 0.
-    keys = [tile.table for tile in request.tiles if tile.nuclei]
+    occupied = [tile for tile in request.tiles if tile.nuclei]
     first = 1
-    for start in range(0, len(keys), _TILES_AT_ONCE):
-        tables = [workspace.table(key) for key in keys[start : start + _TILES_AT_ONCE]]
-        owners = [
-            smallest_containing(outlines_um, table["x_um"].to_numpy(), table["y_um"].to_numpy())
-            for table in tables
-        ]
-        table = pa.concat_tables(tables)
+    for start in range(0, len(occupied), _TILES_AT_ONCE):
+        some = occupied[start : start + _TILES_AT_ONCE]
+        tiles = [load_measurements(tile, workspace).nuclei for tile in some]
+        owners = [smallest_containing(outlines_um, tile["x_um"], tile["y_um"]) for tile in tiles]
+        every = {name: np.concatenate([tile[name] for tile in tiles]) for name in tiles[0]}
+        x_um, y_um = every.pop("x_um"), every.pop("y_um")
         columns = {
-            "id": np.arange(first, first + len(table)),
-            "x": table["x_um"].to_numpy() / frame.mpp_x,
-            "y": table["y_um"].to_numpy() / frame.mpp_y,
+            "id": np.arange(first, first + len(x_um)),
+            "x": x_um / frame.mpp_x,
+            "y": y_um / frame.mpp_y,
             "region": region_ids[np.concatenate(owners)],
         }
-        first += len(table)
-        yield pa.table(columns | {name: table[name] for name in COLUMNS}, schema=_SCHEMA)
+        first += len(x_um)
+        yield pa.table(columns | every, schema=_SCHEMA)

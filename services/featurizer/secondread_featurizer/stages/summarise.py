@@ -9,7 +9,9 @@ import shapely
 from secondread import messages
 from secondread.features import FEATURES
 from secondread.geometry import Window
+from secondread.measured import Measurements
 from secondread.rasters import bounds_um
+from secondread.serving.measurements import load_measurements
 from secondread.serving.workspace import Workspace
 from secondread.v1.featurizer_pb2 import (
     RegionState,
@@ -18,8 +20,6 @@ from secondread.v1.featurizer_pb2 import (
 )
 from secondread.v1.result_pb2 import ReasonCode
 from secondread.v1.work_pb2 import Region
-from secondread_featurizer.measurements import Measurements
-from secondread_featurizer.stages.measure import load_measurements
 from secondread_featurizer.summary import Summary, summarise
 
 _VERSION = 2

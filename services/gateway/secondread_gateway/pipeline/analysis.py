@@ -21,7 +21,6 @@ from secondread_gateway.pipeline.fitting import Fitted
 from secondread_gateway.pipeline.results import slide_result
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Specimen, each, guarded
-from secondread_gateway.reports.scenery import draw_tiles
 from secondread_gateway.reports.slide import write_slide_report
 
 _TOP_REGIONS = 5
@@ -36,7 +35,7 @@ def analyse(run: Run, analysis: Analysis, model: ModelFile) -> Job:
     classes = list(manifest.classes)
     specimens = [Specimen(slide, f"{index}/") for index, slide in enumerate(analysis.slides)]
     find_tissue(run, specimens)
-    fitted.describe(run, specimens, then=draw_tiles)
+    fitted.describe(run, specimens, draw=True)
     each(run, "table of nuclei", specimens, lambda specimen: _export_nuclei(run, specimen))
 
     def judge(specimen: Specimen) -> PredictResponse:

@@ -16,7 +16,7 @@ from secondread.errors import SecondreadError
 from secondread.messages import outline_um, to_window
 from secondread.v1 import common_pb2
 from secondread.v1.common_pb2 import Annotations, DrawnRegion
-from secondread.v1.featurizer_pb2 import MeasureTilesRequest, SummariseRegionsRequest
+from secondread.v1.featurizer_pb2 import SummariseRegionsRequest
 from secondread.v1.nuclei_pb2 import SegmentTilesRequest
 from secondread.v1.regions_pb2 import FindRegionsRequest, SurveyRequest
 from secondread.v1.texton_pb2 import EncodeRequest
@@ -25,8 +25,9 @@ from secondread_gateway.pipeline.cores import find_cores
 from secondread_gateway.pipeline.coverage import inside, seen_map
 from secondread_gateway.pipeline.run import Run
 from secondread_gateway.pipeline.specimens import Batch, Ground, Specimen, each, spread, tile_um
+from secondread_gateway.reports.scenery import SHRINKS, bundle_key
 
-WithTiles = Callable[[Run, Specimen, Sequence[TileTable]], None]
+WithTiles = Callable[[Run, Specimen, Sequence[Tile]], None]
 
 _TILES_A_CALL = 4
 _FEW_TILES = 32  # These go one to a call, to keep all replicas busy.
@@ -72,9 +73,13 @@ def tile_runs(specimen: Specimen) -> list[list[Tile]]:
 
 
 def find_nuclei(
-    run: Run, specimens: Sequence[Specimen], segmenter: str, then: WithTiles | None = None
+    run: Run,
+    specimens: Sequence[Specimen],
+    segmenter: str,
+    draw: bool = False,
+    then: WithTiles | None = None,
 ) -> None:
-    """Outline and measure each batch of tiles, `then` do more while it is still decoded."""
+    """Outline, measure and perhaps `draw` each run of tiles, `then` do more while it is decoded."""
 
     def batches(specimen: Specimen) -> list[list[Tile]]:
         specimen.nuclei, specimen.measured, specimen.unreadable = [], [], []
@@ -83,13 +88,13 @@ def find_nuclei(
 
     def work(specimen: Specimen, tiles: Sequence[Tile]) -> list[tuple[TileTable, TileTable]]:
         request = SegmentTilesRequest(slide=specimen.ref, tiles=tiles, part=segmenter)
-        found = run.segmenter.SegmentTiles(request).tiles
-        read = [tile for tile in found if tile.table]
-        asked = MeasureTilesRequest(slide=specimen.ref, tiles=read)
-        measured = iter(run.featurizer.MeasureTiles(asked).tiles)
-        if then and read:
-            then(run, specimen, read)
-        return [(tile, next(measured) if tile.table else tile) for tile in found]
+        if draw:
+            request.pictures, request.shrinks[:] = bundle_key(run, specimen, tiles[0]), SHRINKS
+        found = run.segmenter.SegmentTiles(request)
+        specimen.pictured.extend(found.pictured)
+        if then and any(tile.table for tile in found.tiles):
+            then(run, specimen, tiles)
+        return list(zip(found.tiles, found.measured, strict=True))
 
     for specimen, pairs in spread(run, "nuclei", specimens, batches, work):
         for nuclei, measured in pairs:

@@ -15,7 +15,6 @@ from secondread_gateway.models.files import ModelFile
 from secondread_gateway.pipeline import patches
 from secondread_gateway.pipeline.cohorts import Case
 from secondread_gateway.pipeline.describing import (
-    WithTiles,
     count_textons,
     describe_regions,
     find_nuclei,
@@ -50,15 +49,17 @@ class Fitted:
         keys = {name: key for name, key in vars(self).items() if name != "recipe"}
         return {name: run.workspace.store.get(key) for name, key in keys.items() if key}
 
-    def describe(
-        self, run: Run, specimens: Sequence[Specimen], then: WithTiles | None = None
-    ) -> None:
-        """Bring each specimen's tables up to date with these parts. No label is involved."""
+    def describe(self, run: Run, specimens: Sequence[Specimen], draw: bool = False) -> None:
+        """Bring each specimen's tables up to date with these parts. No label is involved.
+
+        With `draw`, the tiles of a report are drawn as they are read.
+        """
+        then = None
         stale = [one for one in specimens if one.described_with[0] != self.segmenter]
         if side_um := self.recipe.square_um:
             patches.choose_squares(run, specimens, side_um)
-            then = patches.while_decoded(self.blocks, then)
-        find_nuclei(run, stale, self.segmenter, then)
+            then = patches.while_decoded(self.blocks)
+        find_nuclei(run, stale, self.segmenter, draw, then)
         describe_regions(run, stale)
         if side_um:
             patches.describe_squares(run, specimens, side_um, self.blocks)

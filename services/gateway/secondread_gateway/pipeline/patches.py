@@ -37,15 +37,13 @@ def choose_squares(run: Run, specimens: Sequence[Specimen], side_um: float) -> N
     each(run, "squares", [one for one in specimens if one.squares is None], choose)
 
 
-def while_decoded(blocks: Mapping[str, str], then: WithTiles | None) -> WithTiles:
+def while_decoded(blocks: Mapping[str, str]) -> WithTiles:
     """For `find_nuclei`: describes blocks of pixels alone, so that they are cached for later."""
     of_pixels = {name: part for name, part in blocks.items() if not BLOCKS[name].on_nuclei}
 
-    def describe(run: Run, specimen: Specimen, tiles: Sequence[TileTable]) -> None:
-        if batch := (specimen.squares or {}).get((tiles[0].tile.x_px, tiles[0].tile.y_px)):
+    def describe(run: Run, specimen: Specimen, tiles: Sequence[Tile]) -> None:
+        if batch := (specimen.squares or {}).get((tiles[0].x_px, tiles[0].y_px)):
             describe_batch(run, of_pixels, specimen, batch.squares, ())
-        if then:
-            then(run, specimen, tiles)
 
     return describe
 

@@ -71,10 +71,14 @@ class Scenery:
         return layers
 
 
+def bundle_key(run: Run, specimen: Specimen, first: Tile) -> str:
+    """Where the close pictures of a batch of tiles go."""
+    return run.output(f"{specimen.folder}{FOLDER}{first.x_px}-{first.y_px}.bundle.zip")
+
+
 def draw_tiles(run: Run, specimen: Specimen, tiles: Sequence[TileTable]) -> None:
     """The close pictures of one batch of tiles, with their nuclei."""
-    first = tiles[0].tile
-    output = run.output(f"{specimen.folder}{FOLDER}{first.x_px}-{first.y_px}.bundle.zip")
+    output = bundle_key(run, specimen, tiles[0].tile)
     request = DrawTilesRequest(slide=specimen.ref, tiles=tiles, shrinks=SHRINKS, output=output)
     specimen.pictured.extend(run.segmenter.DrawTiles(request).tiles)
 

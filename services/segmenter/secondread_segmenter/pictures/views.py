@@ -1,7 +1,8 @@
 """What a report's viewer shows: an overview, tiles, and the masks of their nuclei."""
 
 import base64
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable
 
 import cv2
 import numpy as np
@@ -44,6 +45,16 @@ def read_if_sound(read: Callable[[Window], ByteArray], window: Window) -> ByteAr
         if error.code != Code.BAD_INPUT:
             raise
         return None
+
+
+def tile_files(
+    rgb: ByteArray, nuclei: Nuclei, tile: Window, shrinks: Iterable[int]
+) -> dict[str, bytes]:
+    """By name: a picture at each size, and a script that hands the nuclei's masks to the page."""
+    name = f"{tile.x_px}-{tile.y_px}"
+    script = f'receive("{name}",{json.dumps(packed_masks(nuclei, tile))})'
+    pictures = {f"{name}-{shrink}.jpg": jpeg(rgb, shrink) for shrink in shrinks}
+    return pictures | {f"{name}.js": script.encode()}
 
 
 def jpeg(rgb: ByteArray, shrink: int = 1) -> bytes:

@@ -1,10 +1,10 @@
 """DrawOverview, DrawTiles and WriteOutlines."""
 
-import json
-
 from secondread import archives, messages
 from secondread.errors import SecondreadError
+from secondread.measured import COLUMNS
 from secondread.outlines import Nuclei
+from secondread.serving.measurements import load_measurements
 from secondread.serving.workspace import Workspace
 from secondread.v1 import pictures_pb2 as pb
 from secondread_segmenter.pictures import views
@@ -27,10 +27,8 @@ def draw_tiles(request: pb.DrawTilesRequest, workspace: Workspace) -> pb.DrawTil
             window = messages.to_window(tile.tile)
             if (rgb := views.read_if_sound(slide.read, window)) is None:
                 continue
-            name = f"{window.x_px}-{window.y_px}"
-            files |= {f"{name}-{shrink}.jpg": views.jpeg(rgb, shrink) for shrink in request.shrinks}
-            masks = views.packed_masks(Nuclei.from_table(workspace.table(tile.table)), window)
-            files[f"{name}.js"] = f'receive("{name}",{json.dumps(masks)})'.encode()
+            nuclei = Nuclei.from_table(workspace.table(tile.table))
+            files |= views.tile_files(rgb, nuclei, window, request.shrinks)
             response.tiles.append(tile.tile)
     workspace.store.put(request.output, archives.pack(files))
     return response
@@ -50,8 +48,8 @@ def write_outlines(
     with workspace.store.writing(request.output) as file:
         for tile, measured in zip(request.tiles, request.measured, strict=True):
             nuclei = Nuclei.from_table(workspace.table(tile.table))
-            table = workspace.table(measured.table).drop_columns(["x_um", "y_um"])
-            columns = {name: table[name].to_numpy() for name in table.column_names}
+            every = load_measurements(measured, workspace).nuclei
+            columns = {name: every[name] for name in COLUMNS}
             file.write(detections(nuclei, columns, frame, first_id).encode())
             first_id += len(nuclei)
     return pb.WriteOutlinesResponse()

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from secondread.arrays import BoolArray
-from secondread_featurizer.maps import FOCUS_MPP, GREY_MPP, Maps
+from secondread.measured import FOCUS_MPP, GREY_MPP, Maps
 
 # The Laplacian of a smooth image grows with the square of its step, so fine over coarse detail
 # falls towards 1/16 under blur, whatever the stain. It passes this at about σ = 2 µm.

@@ -1,35 +1,20 @@
 """Everything that is measured from a tile's pixels: a row for each nucleus, and coarse maps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from secondread.arrays import ByteArray, FloatArray
+from secondread.arrays import ByteArray
 from secondread.geometry import Window
+from secondread.measured import COLUMNS, FOCUS_MPP, Measurements
 from secondread.outlines import Nuclei
 from secondread.rasters import window_at
-from secondread_featurizer import chromatin
-from secondread_featurizer.maps import FOCUS_MPP, Maps, map_tile
-from secondread_featurizer.shape import measure_shapes
-
-Columns = dict[str, FloatArray]
-"""Measurements by name, each of shape (nuclei,)."""
-
-COLUMNS = (
-    *("area_um2", "perimeter_um", "length_um", "width_um", "axis_ratio", "orientation_deg"),
-    *chromatin.COLUMNS,
-)
-"""What is measured of each nucleus, beside its centroid, `x_um` and `y_um`."""
+from secondread_segmenter.measuring import chromatin
+from secondread_segmenter.measuring.maps import map_tile
+from secondread_segmenter.measuring.shape import measure_shapes
 
 _MARGIN_UM = 8.0  # Further than any filter reaches beyond a nucleus or a map.
-
-
-@dataclass(frozen=True, eq=False)
-class Measurements:
-    nuclei: Columns
-    maps: Maps
 
 
 def measure_tile(

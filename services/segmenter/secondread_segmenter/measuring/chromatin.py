@@ -9,14 +9,9 @@ import numpy as np
 
 from secondread.arrays import ByteArray, FloatArray, IntArray, kernel
 from secondread.geometry import Window
+from secondread.measured import CHROMATIN_COLUMNS
 from secondread.outlines import Nuclei
 from secondread.stains import OPTICAL_DENSITY
-
-COLUMNS = (
-    *("irregularity", "interior_od", "unevenness_od", "margination_od", "clearing_od"),
-    *("clumping_od", "nucleolus_od"),
-    *("grey", "red", "green", "blue", "surround_red", "surround_green", "surround_blue"),
-)
 
 _SMOOTHING_UM = 0.5  # Finer detail than this differs between scanners, and under JPEG.
 _CORE, _INTERIOR = 0.45, 0.8
@@ -49,7 +44,7 @@ def measure_chromatin(
     masks = (boxes, nuclei.masks, nuclei.offsets)
     texture = _texture(density, *masks, ellipses, ring.astype(np.int64))
     colours = _colours(rgb, grey, *masks, round(_SURROUND_UM / window.mpp))
-    return dict(zip(COLUMNS, [*texture, *colours], strict=True))
+    return dict(zip(CHROMATIN_COLUMNS, [*texture, *colours], strict=True))
 
 
 @kernel()
@@ -61,7 +56,7 @@ def _texture(
     ellipses: FloatArray,
     ring: IntArray,
 ) -> FloatArray:
-    """(7, n), the first seven of `COLUMNS`."""
+    """(7, n), the first seven of `CHROMATIN_COLUMNS`."""
     out = np.zeros((7, len(boxes)))
     for i in range(len(boxes)):
         left, top, width, height = boxes[i]

@@ -4,8 +4,8 @@ from secondread import synthetic
 from secondread.geometry import Window
 from secondread.outlines import Nuclei
 from secondread.synthetic.tissue import GLASS
-from secondread_featurizer.measurements import measure_tile
-from secondread_featurizer.sight import map_sight
+from secondread_segmenter.measuring.measurements import measure_tile
+from secondread_segmenter.measuring.sight import map_sight
 
 
 def test_most_nuclei_that_the_tissues_edge_slices_are_left_out_but_no_large_one():

@@ -4,11 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy.spatial import KDTree
 from skimage.measure import regionprops
-
-from secondread_featurizer.cytology import mode
-from secondread_featurizer.neighbours import nearest
 
 
 def assert_agrees_with_regionprops(scene):
@@ -86,16 +82,3 @@ def test_texture_matches_the_obvious_computation(malignant):
         }
         found = {name: measured.nuclei[name][index] for name in expected}
         assert found == pytest.approx(expected, abs=1e-5)
-
-
-@given(st.integers(0, 1000), st.integers(13, 200), st.sampled_from([0, 3]))
-def test_nearest_neighbours_match_a_kd_tree(seed, count, decimals):
-    points = np.random.default_rng(seed).uniform(0, 30, (count, 2)).round(decimals)
-    distances = np.linalg.norm(points[nearest(points, 12)] - points[:, None], axis=2)
-    np.testing.assert_allclose(distances, KDTree(points).query(points, 13)[0][:, 1:])
-
-
-def test_mode_finds_the_peak_of_a_skewed_distribution():
-    values = np.random.default_rng(0).gamma(3, 1, 20_000)  # Mode 2, median 2.67, mean 3.
-    assert mode(values) == pytest.approx(2, abs=0.3)
-    assert mode(np.full(30, 4.0)) == 4

@@ -7,14 +7,13 @@ import numpy as np
 
 from secondread.arrays import BoolArray, ByteArray, FloatArray
 from secondread.cover import Cover, TissueMap
+from secondread.focus import judge_focus
 from secondread.masks import bridged, disc, grown, wider_than
+from secondread.measured import FOCUS_MPP, GREY_MPP, Measurements
 from secondread.rasters import window_at
 from secondread.slides import Seen
 from secondread.stains import OPTICAL_DENSITY
-from secondread_featurizer.focus import judge_focus
-from secondread_featurizer.ink import find_ink, find_thick
-from secondread_featurizer.maps import FOCUS_MPP, GREY_MPP
-from secondread_featurizer.measurements import Measurements
+from secondread_segmenter.measuring.ink import find_ink, find_thick
 
 SIGHT_MPP = 8.0
 _BLURRED, _INKED = 0.25, 0.125  # The least share of a pixel of the map.

@@ -4,47 +4,16 @@ They come from pixels alone. A blurred tile yields no nuclei, and without them i
 told from fat.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
 from secondread.arrays import ByteArray, FloatArray
 from secondread.geometry import Window
+from secondread.measured import FOCUS_MPP, GREY_MPP, Maps
 from secondread.rasters import window_at
 
-GREY_MPP = 2.0
-FOCUS_MPP = 16.0
 _DETAIL_MPP = 1.0
 _FINE_PX, _COARSE_PX = 1, 4
-
-
-@dataclass(frozen=True, eq=False)
-class Maps:
-    """Two rasters of `window`, which is at `FOCUS_MPP`.
-
-    `grey` is the grey level at `GREY_MPP`, and 0 where nothing was read. `detail` is (height,
-    width, 2): the mean square of the grey level's Laplacian over 1 µm, and over 4 µm.
-    """
-
-    window: Window
-    grey: ByteArray
-    detail: FloatArray
-
-    @classmethod
-    def assemble(cls, window: Window, parts: Iterable["Maps"]) -> "Maps":
-        """The maps of `window`, from those of tiles."""
-        fine = window_at(window, GREY_MPP)
-        grey = np.zeros((fine.height_px, fine.width_px), np.uint8)
-        detail = np.zeros((window.height_px, window.width_px, 2), np.float32)
-        for part in parts:
-            shared = part.window.clipped(window)
-            if shared.width_px and shared.height_px:
-                detail[shared.within(window)] = part.detail[shared.within(part.window)]
-                shared, source = window_at(shared, GREY_MPP), window_at(part.window, GREY_MPP)
-                grey[shared.within(fine)] = part.grey[shared.within(source)]
-        return cls(window, grey, detail)
 
 
 def map_tile(smooth: ByteArray, window: Window, tile: Window) -> Maps:
