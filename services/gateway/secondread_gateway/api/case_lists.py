@@ -3,6 +3,7 @@
 import bisect
 import heapq
 import re
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -25,17 +26,29 @@ _MOST_ANSWERS = 64
 
 
 class _Answers:
-    """Lists of one state of the cases, remembered since readers ask the same again and again."""
+    """Lists and figures of one state of the cases, remembered since readers ask the same."""
 
     def __init__(self, cases: Sequence[Listed]) -> None:
         self.cases, self._personal = cases, any(one.blind for one in cases)
         self._found = lru_cache(_MOST_ANSWERS)(
             lambda asked, person: matching(cases, pb.ListCasesRequest.FromString(asked), person)
         )
+        self._counted = lru_cache(_MOST_ANSWERS)(
+            lambda asked, person: statistics.of_cases(
+                cases, pb.GetCaseStatisticsRequest.FromString(asked), person
+            )
+        )
+        self._counting = threading.Lock()  # So that those who ask together count once.
 
     def matching(self, request: pb.ListCasesRequest, person: str) -> list[Placed]:
         request.page_size, request.page_token = 0, ""
         return self._found(request.SerializeToString(), person if self._personal else "")
+
+    def statistics(
+        self, request: pb.GetCaseStatisticsRequest, person: str
+    ) -> pb.GetCaseStatisticsResponse:
+        with self._counting:
+            return self._counted(request.SerializeToString(), person if self._personal else "")
 
 
 class CaseLists:
@@ -47,10 +60,7 @@ class CaseLists:
     def worklist(self, request: pb.ListCasesRequest, call: Call) -> pb.ListCasesResponse:
         checks.check_month(request.month)
         after, size = _token(request.page_token), page_size(request.page_size)
-        cases, answers = self._all(), self._answers
-        if answers.cases is not cases:
-            answers = self._answers = _Answers(cases)
-        found = answers.matching(request, call.person)
+        found = self._current().matching(request, call.person)
         start = bisect.bisect(found, after, key=itemgetter(0))
         page = found[start : start + size + 1]
         response = pb.ListCasesResponse(
@@ -90,7 +100,7 @@ class CaseLists:
     ) -> pb.GetCaseStatisticsResponse:
         checks.check_month(request.first_month, request.last_month)
         self._audit.note(call, [])
-        return statistics.of_cases(self._all(), request, call.person)
+        return self._current().statistics(request, call.person)
 
     def export(self, request: pb.ExportCohortRequest, call: Call) -> pb.ExportCohortResponse:
         after, size = _token(request.page_token), page_size(request.page_size)
@@ -133,6 +143,12 @@ class CaseLists:
             self._ledger.cases.refresh, [o.case.id for o in self._all() if affected(o)]
         )
         return rules
+
+    def _current(self) -> _Answers:
+        cases, answers = self._all(), self._answers
+        if answers.cases is not cases:
+            answers = self._answers = _Answers(cases)
+        return answers
 
     def _all(self) -> Sequence[Listed]:
         self._catch_up()

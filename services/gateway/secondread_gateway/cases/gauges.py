@@ -46,8 +46,8 @@ def show(cases: Sequence[Listed]) -> None:
 
 def _show_drift(cases: Sequence[Listed]) -> None:
     since, by_source = time.time() - _DRIFT_WINDOW_S, defaultdict(list)
-    for row in (one.row for one in cases if one.case.update_time.seconds > since):
-        for slide in (slide for slide in row.slides if slide.submit_time_s > since):
+    for case in (one.facts for one in cases if one.case.update_time.seconds > since):
+        for slide in (slide for slide in case.slides if slide.submit_time_s > since):
             by_source[MODELS.label(slide.model), SCANNERS.label(slide.scanner)].append(slide)
     figures = {source: drift(slides) for source, slides in by_source.items()}
     for gauge in (SLIDES, SCORE_DRIFT, LOOK_DRIFT, UNCALIBRATED):

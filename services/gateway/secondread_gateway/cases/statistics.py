@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from secondread.v1 import cases_pb2 as pb
 from secondread.v1.cases_pb2 import CaseStatistics, Share
-from secondread.v1.records_pb2 import CaseRow, SlideFigures
 from secondread.v1.result_pb2 import CANNOT_ASSESS, DECIDED
+from secondread_gateway.cases.facts import Facts, Outcome, SlideFacts
 from secondread_gateway.cases.worklist import Listed, matching
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
@@ -26,36 +26,34 @@ def of_cases(
         for _, one, hidden in matching(cases, query, person)
         if not hidden and first <= one.month <= last
     ]
-    months = {one.case.id: one.month for one in chosen}
-    own = [one.row for one in chosen]
-    shadows = [row.shadow for row in own if row.HasField("shadow")]
+    own = [one.facts for one in chosen]
+    shadows = [case.shadow for case in own if case.shadow]
     return pb.GetCaseStatisticsResponse(
-        overall=_figures("", own, [slide for row in own for slide in row.slides]),
-        by_model=_grouped(own, lambda row: row.case.models, "model"),
-        by_scanner=_grouped(own, lambda row: row.case.scanners or [""], "scanner"),
-        by_month=_grouped(own, lambda row: [months[row.case.id]]),
-        by_shadow_model=_grouped(shadows, lambda row: row.case.models, "model"),
+        overall=_figures("", own),
+        by_model=_grouped(((key, case) for case in own for key in case.models), "model"),
+        by_scanner=_grouped(((key, c) for c in own for key in c.scanners or [""]), "scanner"),
+        by_month=_grouped((one.month, one.facts) for one in chosen),
+        by_shadow_model=_grouped(((key, case) for case in shadows for key in case.models), "model"),
     )
 
 
-def drift(slides: Sequence[SlideFigures]) -> CaseStatistics:
+def drift(slides: Sequence[SlideFacts]) -> CaseStatistics:
     """The figures that are over slides."""
 
-    def mean(name: str, less: float = 0) -> float | None:
-        values = [getattr(one, name) for one in slides if one.HasField(name)]  # type: ignore[arg-type]
-        return statistics.fmean(values) - less if values else None
+    def mean(values: Iterable[float | None], less: float = 0) -> float | None:
+        known = [value for value in values if value is not None]
+        return statistics.fmean(known) - less if known else None
 
     return CaseStatistics(
-        uncalibrated=share([slide.uncalibrated for slide in slides]),
-        mean_suspicion=mean("suspicion"),
-        score_drift=mean("score_percentile", 0.5),
-        look_drift=mean("look_distance"),
+        uncalibrated=share(sum([slide.uncalibrated for slide in slides]), len(slides)),
+        mean_suspicion=mean([slide.suspicion for slide in slides]),
+        score_drift=mean([slide.score_percentile for slide in slides], 0.5),
+        look_drift=mean([slide.look_distance for slide in slides]),
     )
 
 
-def share(outcomes: Sequence[bool]) -> Share:
+def share(count: int, total: int) -> Share:
     """With Wilson's interval. SciPy has it too, but would add a second to each gateway's start."""
-    count, total = sum(outcomes), len(outcomes)
     if not total:
         return Share()
     centre = (count + _Z**2 / 2) / (total + _Z**2)
@@ -64,50 +62,44 @@ def share(outcomes: Sequence[bool]) -> Share:
     return Share(count=count, total=total, value=count / total, low=low, high=high)
 
 
-def _grouped(
-    cases: Iterable[CaseRow], keys: Callable[[CaseRow], Iterable[str]], of_slides: str = ""
-) -> list[CaseStatistics]:
-    """`of_slides` names the field in which a slide must have the group's key to count for it."""
+def _grouped(keyed: Iterable[tuple[str, Facts]], of_slides: str = "") -> list[CaseStatistics]:
     groups = defaultdict(list)
-    for row in cases:
-        for key in keys(row):
-            groups[key].append(row)
-    return [
-        _figures(
-            key,
-            group,
-            [
-                s
-                for row in group
-                for s in row.slides
-                if not of_slides or getattr(s, of_slides) == key
-            ],
-        )
-        for key, group in sorted(groups.items())
-    ]
+    for key, case in keyed:
+        groups[key].append(case)
+    return [_figures(key, groups[key], of_slides) for key in sorted(groups)]
 
 
-def _figures(key: str, group: Sequence[CaseRow], slides: Sequence[SlideFigures]) -> CaseStatistics:
-    cases = [row.case for row in group]
-    outcomes = [(case.verdict.status, case.concordance) for case in cases]
-    compared = [(status, found) for status, found in outcomes if found]
-    waits = sorted(row.turnaround_s for row in group if row.HasField("turnaround_s"))
+def _figures(key: str, cases: Sequence[Facts], of_slides: str = "") -> CaseStatistics:
+    """`of_slides` names the field in which a slide must have the group's key to count for it."""
+    outcomes = Counter([case.outcome for case in cases])
+
+    def count(holds: Callable[[Outcome], object]) -> int:
+        return sum(times for outcome, times in outcomes.items() if holds(outcome))
+
+    waits = sorted([case.turnaround_s for case in cases if case.turnaround_s is not None])
+    labels = {outcome.label for outcome in outcomes} - {""}
     figures = CaseStatistics(
         key=key,
         cases=len(cases),
-        decided=share([status == DECIDED for status, _ in outcomes]),
-        cannot_assess=share([status == CANNOT_ASSESS for status, _ in outcomes]),
-        agreement=share([found == pb.CONCORDANT for _, found in compared]),
-        decided_agreement=share(
-            [f == pb.CONCORDANT for status, f in compared if status == DECIDED]
+        decided=share(count(lambda one: one.status == DECIDED), len(cases)),
+        cannot_assess=share(count(lambda one: one.status == CANNOT_ASSESS), len(cases)),
+        agreement=share(
+            count(lambda one: one.concordance == pb.CONCORDANT), count(lambda one: one.concordance)
         ),
-        signed_out=sum(case.HasField("sign_out") for case in cases),
-        model_worse=sum(found == pb.MODEL_WORSE for _, found in compared),
-        model_milder=sum(found == pb.MODEL_MILDER for _, found in compared),
-        reviewer_agreement=share([row.opinion == pb.AGREE for row in group if row.opinion]),
+        decided_agreement=share(
+            count(lambda one: one.status == DECIDED and one.concordance == pb.CONCORDANT),
+            count(lambda one: one.status == DECIDED and one.concordance),
+        ),
+        signed_out=count(lambda one: one.signed_out),
+        model_worse=count(lambda one: one.concordance == pb.MODEL_WORSE),
+        model_milder=count(lambda one: one.concordance == pb.MODEL_MILDER),
+        reviewer_agreement=share(
+            count(lambda one: one.opinion == pb.AGREE), count(lambda one: one.opinion)
+        ),
         turnaround_median_s=statistics.median(waits) if waits else None,
         turnaround_p90_s=waits[math.ceil(0.9 * len(waits)) - 1] if waits else None,
-        labels=Counter(label for case in cases if (label := case.verdict.label)),
+        labels={x: sum(n for one, n in outcomes.items() if one.label == x) for x in labels},
     )
+    slides = [s for c in cases for s in c.slides if not of_slides or getattr(s, of_slides) == key]
     figures.MergeFrom(drift(slides))
     return figures

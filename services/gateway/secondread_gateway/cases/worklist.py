@@ -6,7 +6,7 @@ read of each object that has changed since this process last saw it.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import attrgetter, itemgetter
 
 from secondread import triage
@@ -15,6 +15,7 @@ from secondread.store.records import decode, encode
 from secondread.v1 import cases_pb2 as pb
 from secondread.v1.records_pb2 import CaseRow, WorklistShard
 from secondread_gateway.cases import rows
+from secondread_gateway.cases.facts import Facts, facts_of
 from secondread_gateway.shared_reads import SharedReads
 
 _FOLDER = "index/worklist/"
@@ -22,7 +23,7 @@ _SHARDS = [f"{number:02d}" for number in range(64)]
 _END_OF_TIME_US = 10**16 - 1
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Listed:
     """A row, which is shared and must not be changed, with what each request would work out."""
 
@@ -37,6 +38,10 @@ class Listed:
     place: str
     """Sorts the worklist."""
     hidden_place: str
+
+    @cached_property
+    def facts(self) -> Facts:
+        return facts_of(self.row)
 
 
 Placed = tuple[str, Listed, bool]
@@ -114,11 +119,11 @@ def matching(cases: Sequence[Listed], request: pb.ListCasesRequest, person: str)
     """The cases that pass the filters, in the order in which that person is to see them."""
     search, month, model = request.search.strip().casefold(), request.month, request.model
     signed_out, reviewed = request.HasField("signed_out"), request.HasField("reviewed")
-    discordant = (pb.MODEL_WORSE, pb.MODEL_MILDER)
+    discordant, states = (pb.MODEL_WORSE, pb.MODEL_MILDER), set(request.states)
     filters: list[tuple[object, Callable[[Listed], bool]]] = [
         (search, lambda one: search in one.accession),
         (month, lambda one: one.month == month),
-        (request.states, lambda one: one.case.state in request.states),
+        (states, lambda one: one.case.state in states),
         (model, lambda one: any(sha256.startswith(model) for sha256 in one.case.models)),
         (request.scanner, lambda one: request.scanner in one.case.scanners),
         (signed_out, lambda one: one.case.HasField("sign_out") == request.signed_out),
