@@ -9,9 +9,9 @@ from typing import Any
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
-from threadpoolctl import threadpool_limits
 
 from secondread.errors import Code, SecondreadError
+from secondread.serving import library_threads
 from secondread.serving.turns import Turns
 from secondread.serving.workspace import Workspace
 from secondread.store import Store
@@ -97,14 +97,13 @@ def worker(descriptor: ServiceDescriptor, site: Site, package: str, **stages: st
     Each lane runs `site.threads` calls at a time, each on one thread.
     """
     turns = Turns(site.threads)
-    limits = []
 
     @cache
     def load(stage: str) -> Callable[[Any, Workspace], Any]:
         module, function = stage.split(":")
         with _importing:
             loaded = importlib.import_module(f"{package}.{module}")
-            limits.append(threadpool_limits(1))
+            library_threads.hold_to_one(turns)
         return getattr(loaded, function)  # type: ignore[no-any-return]
 
     def handle(stage: str, request: Any, call: Call) -> Any:
@@ -118,8 +117,7 @@ def worker(descriptor: ServiceDescriptor, site: Site, package: str, **stages: st
                 return handler(request, site.workspace)
 
     def stop() -> None:
-        for limit in reversed(limits):
-            limit.restore_original_limits()
+        library_threads.release(turns)
         site.workspace.close_slides()
 
     handlers = {name: partial(handle, stage) for name, stage in stages.items()}
