@@ -26,7 +26,7 @@ from secondread.v1 import result_pb2 as secondread_dot_v1_dot_result__pb2
 from secondread.v1 import work_pb2 as secondread_dot_v1_dot_work__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esecondread/v1/featurizer.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/result.proto\x1a\x18secondread/v1/work.proto\"\x92\x01\n\x17SummariseRegionsRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12&\n\x07regions\x18\x02 \x03(\x0b\x32\x15.secondread.v1.Region\x12\'\n\x05tiles\x18\x03 \x03(\x0b\x32\x18.secondread.v1.TileTable\"_\n\x0bRegionState\x12\x0e\n\x06nuclei\x18\x01 \x01(\r\x12+\n\x08unscored\x18\x02 \x01(\x0e\x32\x19.secondread.v1.ReasonCode\x12\x13\n\x0b\x62lurred_um2\x18\x03 \x01(\x01\"V\n\x18SummariseRegionsResponse\x12\r\n\x05table\x18\x01 \x01(\t\x12+\n\x07regions\x18\x02 \x03(\x0b\x32\x1a.secondread.v1.RegionState\"\xab\x01\n\x13\x45xportNucleiRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.secondread.v1.Region\x12\x0b\n\x03\x63sv\x18\x04 \x01(\x08\x12\x0e\n\x06output\x18\x05 \x01(\t\"\x16\n\x14\x45xportNucleiResponse2\x9e\x02\n\x11\x46\x65\x61turizerService\x12\x63\n\x10SummariseRegions\x12&.secondread.v1.SummariseRegionsRequest\x1a\'.secondread.v1.SummariseRegionsResponse\x12K\n\x08\x44\x65scribe\x12\x1e.secondread.v1.DescribeRequest\x1a\x1f.secondread.v1.DescribeResponse\x12W\n\x0c\x45xportNuclei\x12\".secondread.v1.ExportNucleiRequest\x1a#.secondread.v1.ExportNucleiResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esecondread/v1/featurizer.proto\x12\rsecondread.v1\x1a\x1asecondread/v1/result.proto\x1a\x18secondread/v1/work.proto\"\x92\x01\n\x17SummariseRegionsRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12&\n\x07regions\x18\x02 \x03(\x0b\x32\x15.secondread.v1.Region\x12\'\n\x05tiles\x18\x03 \x03(\x0b\x32\x18.secondread.v1.TileTable\"J\n\x0bRegionState\x12\x0e\n\x06nuclei\x18\x01 \x01(\r\x12+\n\x08unscored\x18\x02 \x01(\x0e\x32\x19.secondread.v1.ReasonCode\"V\n\x18SummariseRegionsResponse\x12\r\n\x05table\x18\x01 \x01(\t\x12+\n\x07regions\x18\x02 \x03(\x0b\x32\x1a.secondread.v1.RegionState\"\xab\x01\n\x13\x45xportNucleiRequest\x12&\n\x05slide\x18\x01 \x01(\x0b\x32\x17.secondread.v1.SlideRef\x12\'\n\x05tiles\x18\x02 \x03(\x0b\x32\x18.secondread.v1.TileTable\x12&\n\x07regions\x18\x03 \x03(\x0b\x32\x15.secondread.v1.Region\x12\x0b\n\x03\x63sv\x18\x04 \x01(\x08\x12\x0e\n\x06output\x18\x05 \x01(\t\"\x16\n\x14\x45xportNucleiResponse2\x9e\x02\n\x11\x46\x65\x61turizerService\x12\x63\n\x10SummariseRegions\x12&.secondread.v1.SummariseRegionsRequest\x1a\'.secondread.v1.SummariseRegionsResponse\x12K\n\x08\x44\x65scribe\x12\x1e.secondread.v1.DescribeRequest\x1a\x1f.secondread.v1.DescribeResponse\x12W\n\x0c\x45xportNuclei\x12\".secondread.v1.ExportNucleiRequest\x1a#.secondread.v1.ExportNucleiResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,13 +36,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUMMARISEREGIONSREQUEST']._serialized_start=104
   _globals['_SUMMARISEREGIONSREQUEST']._serialized_end=250
   _globals['_REGIONSTATE']._serialized_start=252
-  _globals['_REGIONSTATE']._serialized_end=347
-  _globals['_SUMMARISEREGIONSRESPONSE']._serialized_start=349
-  _globals['_SUMMARISEREGIONSRESPONSE']._serialized_end=435
-  _globals['_EXPORTNUCLEIREQUEST']._serialized_start=438
-  _globals['_EXPORTNUCLEIREQUEST']._serialized_end=609
-  _globals['_EXPORTNUCLEIRESPONSE']._serialized_start=611
-  _globals['_EXPORTNUCLEIRESPONSE']._serialized_end=633
-  _globals['_FEATURIZERSERVICE']._serialized_start=636
-  _globals['_FEATURIZERSERVICE']._serialized_end=922
+  _globals['_REGIONSTATE']._serialized_end=326
+  _globals['_SUMMARISEREGIONSRESPONSE']._serialized_start=328
+  _globals['_SUMMARISEREGIONSRESPONSE']._serialized_end=414
+  _globals['_EXPORTNUCLEIREQUEST']._serialized_start=417
+  _globals['_EXPORTNUCLEIREQUEST']._serialized_end=588
+  _globals['_EXPORTNUCLEIRESPONSE']._serialized_start=590
+  _globals['_EXPORTNUCLEIRESPONSE']._serialized_end=612
+  _globals['_FEATURIZERSERVICE']._serialized_start=615
+  _globals['_FEATURIZERSERVICE']._serialized_end=901
 # @@protoc_insertion_point(module_scope)

@@ -62,23 +62,19 @@ class RegionState(_message.Message):
 
     NUCLEI_FIELD_NUMBER: _builtins.int
     UNSCORED_FIELD_NUMBER: _builtins.int
-    BLURRED_UM2_FIELD_NUMBER: _builtins.int
     nuclei: _builtins.int
     """Nuclei whose centroid lies in it."""
     unscored: _result_pb2.ReasonCode.ValueType
     """Why it cannot be scored. Only TOO_FEW_NUCLEI counts as measured."""
-    blurred_um2: _builtins.float
-    """Stained tissue in it that is blurred, even if the rest is scored."""
     def __init__(
         self,
         *,
         nuclei: _builtins.int = ...,
         unscored: _result_pb2.ReasonCode.ValueType = ...,
-        blurred_um2: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blurred_um2", b"blurred_um2", "nuclei", b"nuclei", "unscored", b"unscored"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nuclei", b"nuclei", "unscored", b"unscored"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -35,11 +35,7 @@ def summarise_regions(
     def compute() -> SummariseRegionsResponse:
         summaries = _summaries(request, workspace)
         states = [
-            RegionState(
-                nuclei=summary.nuclei,
-                unscored=_unscored(region, summary),
-                blurred_um2=summary.blurred_um2,
-            )
+            RegionState(nuclei=summary.nuclei, unscored=_unscored(region, summary))
             for region, summary in zip(request.regions, summaries, strict=True)
         ]
         columns = {
