@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "gateway")
-PAGES = ("desk", "evaluation_page")
+SPEED = ("nuclei_speed", "textons", "ray_scaling", "model_selection", "commands", "records")
+SERVERS = ("gateway", "desk", "evaluation_page")
 SCALE = ("whole_slide", "embeddings", "memory", "gigapixel")
 ACCURACY = (
     *("nuclei_accuracy", "cores_accuracy", "mil_accuracy"),
@@ -12,7 +12,7 @@ ACCURACY = (
 )
 
 failed = []
-for name in sys.argv[1:] or (*SPEED, *PAGES, *SCALE, *ACCURACY):
+for name in sys.argv[1:] or (*SPEED, *SERVERS, *SCALE, *ACCURACY):
     print(f"\n## {name}\n", flush=True)
     if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"]).returncode:
         failed.append(name)

@@ -1,4 +1,4 @@
-"""Every command on a usual input and on one ten times the size, through each interface.
+"""Every command that reads slides, on a usual input and on one ten times the size.
 
 Each command has a cold result cache and warm compiled kernels. The Python and gRPC times are in a
 process that has already loaded its libraries, where later commands find their nuclei cached; gRPC
@@ -17,11 +17,6 @@ from benchmarks.harness import print_header, print_row, run_command, seconds
 from deploy.stack import Stack
 from secondread import synthetic
 from secondread.client.session import Session
-
-BRIEF = (
-    *("--help", "check", "models list", "models show starter", "encoders list", "jobs list"),
-    *("cases list", "cases settings", "cache show", "cache prune"),
-)
 
 
 @dataclass(frozen=True)
@@ -105,13 +100,6 @@ def main() -> None:
                         *(f"`{task.verb.replace('.', ' ')}`", task.title, f"{cost.seconds:.2f}"),
                         *(f"{cost.peak_mib:.0f}", *(f"{one:.2f}" for one in times)),
                     )
-        print_header("Command", "Seconds", "Peak MiB")
-        for words in BRIEF:
-            cost = min(
-                (run_command(*words.split(), variables=used) for _ in range(1 if small else 3)),
-                key=lambda cost: cost.seconds,
-            )
-            print_row(f"`{words}`", f"{cost.seconds:.2f}", f"{cost.peak_mib:.0f}")
 
 
 if __name__ == "__main__":

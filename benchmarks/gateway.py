@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import itertools
 import os
+import random
 import tempfile
 import threading
 import time
@@ -42,6 +43,8 @@ from secondread_gateway.jobs import indexes
 from secondread_gateway.models.files import ModelFile
 
 CLIENTS = 50
+PAUSE_S = 2
+PACED = f"submit, with pauses of {PAUSE_S} s on average"
 SCANS = "scans"
 SIDE_PX = 12_288  # Like a real slide, more than a process keeps decoded.
 _numbers = itertools.count()
@@ -87,19 +90,25 @@ def latency(folder: Path, small: bool) -> None:
             "takeover scan": lambda stub, n: list(indexes.waiting(store)),
             "submit": lambda stub, n: stub.SubmitJob(case([slide], f"new {n}")),
         }
+        calls[PACED] = calls["submit"]
+        chance = random.Random(0)
 
-        def client(call: Callable[[Any, int], object], stub: Any) -> list[float]:
-            return [seconds(partial(call, stub, next(_numbers))) for _ in range(calls_each)]
+        def client(name: str, stub: Any) -> list[float]:
+            taken = []
+            for _ in range(calls_each):
+                time.sleep(chance.uniform(0, 2 * PAUSE_S) * (name == PACED))
+                taken.append(seconds(partial(calls[name], stub, next(_numbers))))
+            return taken
 
         for done, size in itertools.pairwise((0, *sizes)):
             store.delete_all(indexes.QUEUE)
             add_history(stack, BUCKET, range(done + 1, size + 1))
-            for name, call in calls.items():
+            for name in calls:
                 with ThreadPoolExecutor(CLIENTS) as pool:
-                    taken = list(pool.map(partial(client, call), stubs))
+                    taken = list(pool.map(partial(client, name), stubs))
                 rows.setdefault(name, []).extend(np.percentile(taken, [50, 99]) * 1000)
     columns = (f"{p}, {size:,} jobs" for size in sizes for p in ("p50", "p99"))
-    table([f"{CLIENTS} clients with no pause, ms", *columns], rows, ".0f")
+    table([f"{CLIENTS} clients, ms", *columns], rows, ".0f")
 
 
 def methods(folder: Path, small: bool) -> None:
