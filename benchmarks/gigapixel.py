@@ -1,4 +1,4 @@
-"""`analyze`, report included, on slides of 0.4 and 4 gigapixels, from a file and from S3.
+"""`analyze`, report included, on slides of 0.4 and 1 gigapixels, from a file and from S3.
 
 The slides are all tissue, at 0.25 µm per pixel, from the `ucsb` fields. "Single fields" are the
 same fields as separate images at the same resolution, in one command, less its start-up.
@@ -83,9 +83,8 @@ def from_s3(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gigapixels", type=float, nargs="+", default=[0.4, 4])
+    parser.add_argument("--gigapixels", type=float, nargs="+", default=[0.4, 1])
     parser.add_argument("--slides", type=Path, help="A folder in which to keep the slides.")
-    parser.add_argument("--only", choices=["file", "S3"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -94,20 +93,24 @@ def main() -> None:
         print(f"{psutil.cpu_count()} cores. Single fields: {fields_s / 60:.1f} min per cm².")
         print_header(
             *("From", "Gigapixels", "Seconds", "Minutes per cm²", "Against single fields"),
+            "Against the file",
             *("Peak MiB of a process", "Fetched, in file sizes", "CPU-seconds per cm²"),
         )
-        for source in [options.only] if options.only else ["file", "S3"]:
+        file_s = {}
+        for source in "file", "S3":
             for index, (slide, area_cm2) in enumerate(slides):
                 analyze = "analyze", slide, "--model", "starter", "--out", folder / "out"
                 if source == "file":
                     cost = run_command(*analyze)
+                    file_s[slide] = cost.seconds
                     peak, fetched, cpu = cost.peak_mib, "-", f"{cost.cpu_seconds / area_cm2:.0f}"
                 else:
                     cost, peak, fetched, cpu = from_s3(folder / f"stack-{index}", analyze, area_cm2)
                 print_row(
                     *(source, f"{area_cm2 * 1e8 / MPP**2 / 1e9:.2f}", f"{cost.seconds:.0f}"),
                     f"{cost.seconds / area_cm2 / 60:.1f}",
-                    *(f"{fields_s * area_cm2 / cost.seconds:.0%}", f"{peak:,.0f}", fetched, cpu),
+                    f"{fields_s * area_cm2 / cost.seconds:.0%}",
+                    *(f"{cost.seconds / file_s[slide]:.2f}", f"{peak:,.0f}", fetched, cpu),
                 )
 
 
