@@ -1,5 +1,6 @@
 """The store's contract, on a folder, on MinIO and on SeaweedFS."""
 
+import gc
 import io
 import itertools
 import json
@@ -7,10 +8,12 @@ import random
 import secrets
 import shutil
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -300,3 +303,16 @@ def test_a_versioned_bucket_keeps_nothing_of_what_is_deleted_or_forgotten(any_st
     assert versions(store, folder) == ["other", "other", "record"]
     assert store.get(folder + "record") == b"tombstone"
     assert store.create(folder + "one", b"again")
+
+
+def test_a_miss_does_not_keep_its_callers_pixels_until_the_next_collection(any_store):
+    def stage(key):
+        store, pixels = any_store, np.zeros(1)
+        assert store.read(key) is None and store.create(key, b"") and not store.create(key, b"")
+        return weakref.ref(pixels)
+
+    gc.disable()
+    try:
+        assert stage(new_folder() + "key")() is None
+    finally:
+        gc.enable()

@@ -65,7 +65,8 @@ class Client(Minio):
                 elif error.code not in _PASSING_FAULTS:
                     if retries.history:
                         error.response.retries = retries
-                    raise
+                    # The client's frame names the error. The cycle would hold callers' arrays.
+                    raise error.with_traceback(None) from None
             else:
                 if method != "POST" or _succeeded(response.data):
                     headers = response.headers
