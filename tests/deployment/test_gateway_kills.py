@@ -27,11 +27,11 @@ KILLS = [
     # Textons are counted in the step "nuclei", while the tiles are decoded.
     ("gateway", "texton", "nuclei"),
     ("segmenter", "segmenter", "tissue"),
-    ("featurizer", "featurizer", "nuclei"),
+    ("featurizer", "featurizer", "regions"),
     ("texton", "texton", "nuclei"),
     ("classifier", "classifier", "verdict"),
     ("ray-worker", "ray-worker", "nuclei"),
-    ("minio", "featurizer", "nuclei"),
+    ("minio", "featurizer", "regions"),
 ]
 
 
