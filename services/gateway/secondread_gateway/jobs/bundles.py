@@ -1,5 +1,6 @@
 """A report's many small files, which are stored in a few zips that end in `.bundle.zip`."""
 
+import bisect
 import io
 import posixpath
 import re
@@ -24,7 +25,12 @@ _CORNER = re.compile(r"([0-9]{1,9})-([0-9]{1,9})\b")
 
 def holder_of(record: JobRecord, name: str) -> str:
     """The artefact that is the named file, or the bundle that would hold it."""
-    names = {artefact.name for artefact in record.job.artefacts}
+    artefacts = record.job.artefacts
+    # An evaluation's thousands are each asked for. A record that is not sorted is searched below.
+    at = bisect.bisect_left(artefacts, name, key=lambda artefact: artefact.name)
+    if at < len(artefacts) and artefacts[at].name == name:
+        return name
+    names = {artefact.name for artefact in artefacts}
     if name in names:
         return name
     folder, file = posixpath.split(name)

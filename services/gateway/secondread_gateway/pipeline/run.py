@@ -84,5 +84,5 @@ class Run:
 
     def artefacts(self) -> list[Artefact]:
         folder = self.output("")
-        entries = self.workspace.store.list(folder)
+        entries = sorted(self.workspace.store.list(folder), key=lambda entry: entry.key)
         return [Artefact(name=e.key.removeprefix(folder), size_bytes=e.size) for e in entries]
