@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import grpc
-import numpy as np
 import pytest
 from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 from PIL import Image
@@ -19,10 +18,8 @@ import secondread
 from secondread import rpc, synthetic
 from secondread.errors import Code, SecondreadError
 from secondread.serving.service import SERVICES
-from secondread.store.parts import Part
 from secondread.v1 import gateway_pb2 as pb
 from secondread.v1 import jobs_pb2, result_pb2
-from secondread_gateway.models.files import ModelFile
 from tests.deployment.gateway_lab import (
     PRIVATE,
     RECIPE,
@@ -46,14 +43,6 @@ def files_in(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
-def assert_same_part(first, second, tolerance):
-    """A codebook's last bit can differ between processes, and so can what is fitted on it."""
-    first, second = Part.decode(first).arrays, Part.decode(second).arrays
-    assert first.keys() == second.keys()
-    for name, array in first.items():
-        np.testing.assert_allclose(array, second[name], tolerance, tolerance, err_msg=name)
-
-
 def test_every_file_written_equals_the_embedded_one(lab, lab_cohort, lab_model, tmp_path):
     slide = tmp_path / "slide.tiff"
     synthetic.write_slide(slide, width_px=1300, height_px=700, seed=3, lesions=1, lesion_um=128)
@@ -75,19 +64,13 @@ def test_every_file_written_equals_the_embedded_one(lab, lab_cohort, lab_model, 
     deployed, embedded = files_in(tmp_path / "deployed"), files_in(tmp_path / "embedded")
     assert Path("a/slide/result.json") in deployed
     assert deployed.keys() == embedded.keys()
-    codebook = next(name for name in deployed if name.name == "codebook")
-    assert_same_part(deployed.pop(codebook), embedded.pop(codebook), 1e-5)
     assert [name for name in deployed if deployed[name] != embedded[name]] == []
 
 
 def test_a_model_trained_deployed_equals_the_embedded_one(lab, lab_cohort, lab_model, tmp_path):
     with lab.session() as session:
         session.train(lab_cohort, tmp_path / "deployed.model", **RECIPE)
-    paths = tmp_path / "deployed.model", lab_model
-    deployed, embedded = (ModelFile.decode(path.read_bytes()) for path in paths)
-    assert deployed.manifest == embedded.manifest and deployed.parts.keys() == embedded.parts.keys()
-    for name, part in deployed.parts.items():
-        assert_same_part(part, embedded.parts[name], 1e-2)
+    assert (tmp_path / "deployed.model").read_bytes() == lab_model.read_bytes()
 
 
 def test_the_walk_through_runs_as_written(lab, tmp_path):
