@@ -1,5 +1,6 @@
 """Which files are slides, which order each belongs to, and which replica takes them."""
 
+import math
 import shutil
 import time
 from pathlib import Path
@@ -142,7 +143,7 @@ def watched():
             watcher.step(lambda: True)
         return desk.ListJobs().jobs
 
-    site.jobs = jobs
+    site.jobs, site.watcher = jobs, watcher
     return site
 
 
@@ -167,6 +168,17 @@ def test_an_unmatched_slide_whose_ids_are_put_right_fills_its_ordered_place(watc
     else:
         watched.claim = right
     assert watched.jobs() and not watched.desk.GetCase(accession="S1").missing
+
+
+def test_a_slide_whose_case_is_deleted_after_the_list_was_read_is_not_listed_again(watched):
+    watched.claim = Claim("S1", ["9"])
+    assert not watched.jobs() and watched.desk.ListUnmatchedSlides().slides
+    watched.desk.DeleteCase(accession="S1")
+    watched.watcher._unmatched._next_read = math.inf
+    for pending in watched.watcher._pending.values():
+        pending.retry.hasten()
+    watched.watcher.step(lambda: True)
+    assert not watched.jobs() and not watched.desk.ListUnmatchedSlides().slides
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([0, 1, 4, 9, 11, None]))))

@@ -50,3 +50,22 @@ def test_an_unmatched_slide_keeps_its_time_and_what_a_person_decided(desk):
     desk.DeleteUnmatchedSlide(key="k")
     assert not desk.ListUnmatchedSlides().slides and not desk.stored("index/states/")
     assert code_of(desk.AssignUnmatchedSlide, key="k", assignment=assignment) == Code.NOT_FOUND
+
+
+@pytest.mark.parametrize("deleted", ["before", "between the read and the swap"])
+def test_an_unmatched_slide_deleted_with_its_case_is_not_brought_back(desk, monkeypatch, deleted):
+    slide = {"key": "k", "name": "S1.svs", "candidates": ["S1"]}
+    desk.PutUnmatchedSlide(slide=slide)
+
+    def swap_as_minio_does(key, data, token):
+        monkeypatch.undo()
+        desk.DeleteCase(accession="S1")
+        desk.store.put(key, data)
+        return True
+
+    if deleted == "before":
+        desk.DeleteCase(accession="S1")
+    else:
+        monkeypatch.setattr(desk.store, "swap", swap_as_minio_does)
+    assert code_of(desk.PutUnmatchedSlide, slide=slide, only_if_listed=True) == Code.NOT_FOUND
+    assert not desk.stored("state/")

@@ -1737,6 +1737,9 @@ class PutUnmatchedSlideRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SLIDE_FIELD_NUMBER: _builtins.int
+    ONLY_IF_LISTED_FIELD_NUMBER: _builtins.int
+    only_if_listed: _builtins.bool
+    """NOT_FOUND if it is not listed, as when it went with its case."""
     @_builtins.property
     def slide(self) -> Global___UnmatchedSlide:
         """Its time and assignment are ignored."""
@@ -1745,10 +1748,11 @@ class PutUnmatchedSlideRequest(_message.Message):
         self,
         *,
         slide: Global___UnmatchedSlide | None = ...,
+        only_if_listed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["slide", b"slide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["only_if_listed", b"only_if_listed", "slide", b"slide"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

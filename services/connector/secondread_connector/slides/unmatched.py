@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from secondread.errors import Code, SecondreadError
 from secondread.v1 import cases_pb2 as pb
 from secondread_connector import metrics
 from secondread_connector.gateway import Gateway
@@ -30,8 +31,13 @@ class UnmatchedList:
         slide = pb.UnmatchedSlide(
             key=key, source=self._source, name=name, reason=reason, candidates=candidates
         )
-        request = pb.PutUnmatchedSlideRequest(slide=slide)
-        self.slides[key] = self._gateway.call(self._gateway.stub.PutUnmatchedSlide, request)
+        request = pb.PutUnmatchedSlideRequest(slide=slide, only_if_listed=key in self.slides)
+        try:
+            self.slides[key] = self._gateway.call(self._gateway.stub.PutUnmatchedSlide, request)
+        except SecondreadError as error:
+            if error.code != Code.NOT_FOUND:
+                raise
+            self.slides.pop(key, None)  # It went with its case, since the list was read.
 
     def remove(self, key: str) -> None:
         request = pb.DeleteUnmatchedSlideRequest(key=key)

@@ -1,6 +1,7 @@
 """An integration's own values, and the list of slides that have no certain case."""
 
 import re
+from collections.abc import Callable, Iterable
 
 from secondread.errors import Code, SecondreadError
 from secondread.serving.service import Call
@@ -60,12 +61,14 @@ class UnmatchedSlides:
         def edit(state: pb.State) -> list[str]:
             slide = pb.UnmatchedSlide.FromString(state.value)
             if not state.version:
+                if request.only_if_listed:
+                    raise _no_longer_waiting()
                 slide.create_time.GetCurrentTime()
             slide.key, slide.source, slide.name = given.key, given.source, given.name
             slide.reason, slide.candidates[:] = given.reason, given.candidates
             return _stored(slide, state)
 
-        return _slide(self._states.change(_UNMATCHED, _key(given.key), edit))
+        return self._change(_key(given.key), edit)
 
     def assign(self, request: pb.AssignUnmatchedSlideRequest, call: Call) -> pb.UnmatchedSlide:
         given = request.assignment
@@ -78,13 +81,13 @@ class UnmatchedSlides:
 
         def edit(state: pb.State) -> list[str]:
             if not state.version:
-                raise SecondreadError("That slide is no longer waiting.", Code.NOT_FOUND)
+                raise _no_longer_waiting()
             slide = _slide(state)
             slide.assignment.CopyFrom(given)
             return _stored(slide, state)
 
         self._audit.note(call, [self._ledger.hashes.state(request.key)], given.accession)
-        return _slide(self._states.change(_UNMATCHED, request.key, edit))
+        return self._change(request.key, edit)
 
     def list(
         self, request: pb.ListUnmatchedSlidesRequest, call: Call
@@ -100,6 +103,16 @@ class UnmatchedSlides:
     ) -> pb.DeleteUnmatchedSlideResponse:
         self._states.delete(_UNMATCHED, request.key)
         return pb.DeleteUnmatchedSlideResponse()
+
+    def _change(self, key: str, edit: Callable[[pb.State], Iterable[str]]) -> pb.UnmatchedSlide:
+        state = self._states.change(_UNMATCHED, key, edit)
+        if self._states.take_back_if_orphaned(_UNMATCHED, key):
+            raise _no_longer_waiting()
+        return _slide(state)
+
+
+def _no_longer_waiting() -> SecondreadError:
+    return SecondreadError("That slide is no longer waiting.", Code.NOT_FOUND)
 
 
 def _slide(state: pb.State) -> pb.UnmatchedSlide:

@@ -55,7 +55,17 @@ class States:
             record = self._sound(stored)
             if record is None or case_id in record.cases:
                 self._delete(stored, record)
+                self._store.delete(stored)  # Again, for a swap that came before its ties went.
             self._store.delete(tie.key)
+
+    def take_back_if_orphaned(self, space: str, key: str) -> bool:
+        """After a change. Some stores let a swap bring back what went with its case meanwhile."""
+        stored = self._key(space, key)
+        record = self._sound(stored) or StateRecord()
+        orphaned = not all(self._store.exists(_tie(case_id, stored)) for case_id in record.cases)
+        if orphaned:
+            self._delete(stored, record)
+        return orphaned
 
     def _delete(self, stored: str, record: StateRecord | None) -> None:
         self._store.delete(stored)
